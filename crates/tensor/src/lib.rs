@@ -1,0 +1,16 @@
+//! Element types, concrete and symbolic shapes, tensors, and the memory under them.
+
+mod dim;
+mod dtype;
+mod error;
+pub mod memory;
+pub mod shape;
+mod strided;
+mod tensor;
+
+pub use dim::Dim;
+pub use dtype::{DType, Element};
+pub use error::{Context, Error, ErrorKind, Result};
+pub use memory::{ALIGNMENT, Buffer};
+pub use strided::{Layout, StridedView};
+pub use tensor::{Tensor, TensorView};
