@@ -4,6 +4,7 @@ mod dim;
 mod dtype;
 mod error;
 pub mod memory;
+pub mod npy;
 pub mod shape;
 mod strided;
 mod tensor;
