@@ -1,0 +1,127 @@
+//! Functions of one element, which run alone or in the epilogue of a product.
+
+use crate::Cpu;
+use crate::isa::dispatch;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Activation {
+    #[default]
+    Identity,
+    Relu,
+    Gelu,
+    GeluTanh,
+    Sigmoid,
+    Tanh,
+    Erf,
+    Sqrt,
+}
+
+/// Evaluates `$body` with `$apply` bound to the activation's function of a vector. Each activation
+/// gets its own copy of the body, so that the choice is made outside its loops.
+macro_rules! with_activation {
+    ($simd:ident, $activation:expr, $apply:ident => $body:expr) => {{
+        use $crate::math;
+        use $crate::simd::Vector;
+        with_activation!(@match $activation, $apply, $body, x,
+            Identity => x,
+            Relu => $simd.splat(0.0).max(x),
+            Gelu => math::gelu($simd, x),
+            GeluTanh => math::gelu_tanh($simd, x),
+            Sigmoid => math::sigmoid($simd, x),
+            Tanh => math::tanh($simd, x),
+            Erf => math::erf($simd, x),
+            Sqrt => Vector::sqrt(x)
+        )
+    }};
+    (@match $activation:expr, $apply:ident, $body:expr, $x:ident, $($name:ident => $value:expr),+) => {
+        match $activation {
+            $($crate::Activation::$name => {
+                let $apply = std::convert::identity(#[inline(always)] |$x| $value);
+                $body
+            })+
+        }
+    };
+}
+pub(crate) use with_activation;
+
+pub fn activate(cpu: &Cpu, activation: Activation, input: &[f32], output: &mut [f32]) {
+    cpu.for_each_part(output, 1, |start, output| {
+        let input = &input[start..][..output.len()];
+        dispatch!(cpu.isa, simd => with_activation!(simd, activation, apply => {
+            simd.each(input.len(), #[inline(always)] |at| {
+                simd.store(&mut output[at.clone()], apply(simd.load(&input[at])));
+            })
+        }));
+    });
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::Activation::*;
+    use super::*;
+    use crate::testing::{each_cpu, guarded};
+
+    pub fn reference(activation: Activation, x: f64) -> f64 {
+        match activation {
+            Identity => x,
+            Relu => x.max(0.0),
+            Gelu => 0.5 * x * libm::erfc(-x / 2f64.sqrt()),
+            GeluTanh => {
+                let inner = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
+                0.5 * x * (1.0 + inner.tanh())
+            }
+            Sigmoid => 1.0 / (1.0 + (-x).exp()),
+            Tanh => x.tanh(),
+            Erf => libm::erf(x),
+            Sqrt => x.sqrt(),
+        }
+    }
+
+    #[test]
+    fn errors_stay_within_their_budgets() {
+        // (function, error in units of the last place, magnitude below which it is absolute).
+        // GELU's negative tail is only ever added to numbers near 1, and is fitted accordingly.
+        let budgets = [
+            (Relu, 0.0, 0.0),
+            (Sigmoid, 3.0, 1e-30),
+            (Tanh, 2.0, 0.0),
+            (Erf, 3.0, 0.0),
+            (Gelu, 3.0, 0.25),
+            (GeluTanh, 3.0, 0.25),
+        ];
+        let linear = (-100_000..100_000).map(|step| step as f32 * 1e-4);
+        let geometric = (-3000..1200).flat_map(|step| [-1.0, 1.0].map(|s| s * 1.023f32.powi(step)));
+        let input = Vec::from_iter(linear.chain(geometric).chain([0.3]));
+        each_cpu(|cpu| {
+            for (activation, ulps, floor) in budgets {
+                let output = guarded(input.len(), |out| activate(cpu, activation, &input, out));
+                for (&x, &got) in input.iter().zip(&output) {
+                    let want = reference(activation, x.into());
+                    let allowed = ulps * f64::from(f32::EPSILON) * want.abs().max(floor);
+                    let error = (f64::from(got) - want).abs();
+                    assert!(error <= allowed, "{cpu:?} {activation:?}({x}) = {got}, not {want}");
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn infinities_saturate_and_nan_goes_through() {
+        const INF: f32 = f32::INFINITY;
+        let limits = [
+            (Relu, [0.0, INF]),
+            (Gelu, [0.0, INF]),
+            (Sigmoid, [0.0, 1.0]),
+            (Tanh, [-1.0, 1.0]),
+            (Erf, [-1.0, 1.0]),
+        ];
+        each_cpu(|cpu| {
+            for (activation, want) in limits {
+                let got = guarded(3, |out| activate(cpu, activation, &[-INF, INF, f32::NAN], out));
+                assert!(got[..2] == want && got[2].is_nan(), "{cpu:?} {activation:?} {got:?}");
+            }
+            let roots = guarded(3, |out| activate(cpu, Sqrt, &[6.25, INF, -1.0], out));
+            assert!(roots[..2] == [2.5, INF] && roots[2].is_nan());
+        });
+    }
+}

@@ -1,0 +1,33 @@
+//! Vector loops, weight packing and the thread pool.
+//!
+//! A kernel is given its inputs, output and scratch. It allocates nothing, touches nothing outside
+//! those slices, and sums in an order that depends on the shapes alone. Slices that are too short
+//! are the caller's defect, and panic.
+
+#![allow(unsafe_code)]
+
+mod activation;
+mod attention;
+mod cpu;
+mod isa;
+mod math;
+mod normalize;
+mod pooling;
+mod product;
+mod simd;
+#[cfg(test)]
+mod testing;
+mod threads;
+mod walk;
+mod window;
+
+pub use activation::{Activation, activate};
+pub use attention::{Attention, AttentionInputs, Heads};
+pub use cpu::Cpu;
+pub use isa::Isa;
+pub use normalize::{Lanes, layer_norm, mean, softmax};
+pub use pooling::max_pool;
+pub use product::{Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook};
+pub use threads::{MAX_THREADS, PerProcess, Team, available_threads};
+pub use walk::Walk;
+pub use window::{Window, WindowAxis};

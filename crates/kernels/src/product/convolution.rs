@@ -1,0 +1,110 @@
+//! Direct convolution of channels-last images.
+
+use super::patches::Patches;
+use super::{Epilogue, Left, Matrix, Packing, Product, Stage};
+use crate::threads::Disjoint;
+use crate::{Cpu, Window};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Convolution {
+    pub window: Window,
+    pub groups: usize,
+    /// Output channels, of all the groups together.
+    pub filters: usize,
+}
+
+impl Convolution {
+    /// The multiplications for one element of the output.
+    pub fn depth(&self) -> usize {
+        self.window.channels / self.groups * self.window.taps()
+    }
+
+    pub fn packing(&self) -> Packing {
+        let Self { window, groups, filters } = self;
+        Packing::filters(*groups, filters / groups, window.channels / groups, window.taps())
+    }
+
+    pub fn run(
+        &self,
+        cpu: &Cpu,
+        [input, packed]: [&[f32]; 2],
+        epilogue: &Epilogue,
+        output: &mut [f32],
+    ) {
+        let Self { window, groups, filters } = self;
+        let (group_channels, group_filters) = (window.channels / groups, filters / groups);
+        let size = [window.output_pixels(), self.depth(), group_filters];
+        let (packed_len, output) = (self.packing().matrix_len(cpu.isa), Disjoint::new(output));
+        let product = |group: usize| {
+            // An empty image that is all padding has no channel to skip.
+            let input = input.get(group * group_channels..).unwrap_or_default();
+            Product {
+                left: if window.is_pointwise() {
+                    Left::Dense(Matrix { data: input, stride: window.channels })
+                } else {
+                    Left::Patches(Patches { input, window, group_channels })
+                },
+                packed: &packed[group * packed_len..],
+                size,
+                epilogue: epilogue.skip(group * group_filters, group * group_filters),
+                output: output.skip(group * group_filters),
+                output_stride: *filters,
+                origin: (Stage::Product, group, 0),
+            }
+        };
+        // SAFETY: each group has its own columns of a slice that is ours.
+        unsafe { Product::compute_all(cpu, *groups, size, product) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Activation;
+    use crate::testing::{
+        assert_close, guarded, packed, random, random_window, same_at_any_thread_count, taps,
+    };
+
+    #[test]
+    fn convolutions_match_the_reference() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..150 {
+            let groups = [1, 1, 1, 2, 5][rng.usize(..5)];
+            let group_channels = [1, 3, 8, 70][rng.usize(..4)];
+            let filters = groups * [1, 9, 67][rng.usize(..3)];
+            let window = random_window(&mut rng, groups * group_channels);
+            let conv = Convolution { window, groups, filters };
+            let pixels = window.batch * window.y.input * window.x.input;
+            let len = window.output_pixels() * filters;
+            let [input, weights, bias, residual] =
+                [pixels * window.channels, filters * conv.depth(), filters, len].map(random);
+
+            let want = Vec::from_iter((0..len).map(|at| {
+                let filter = at % filters;
+                let mut sum = f64::from(bias[filter]) + f64::from(residual[at]);
+                for (tap, pixel) in taps(&window, at / filters) {
+                    for channel in 0..group_channels {
+                        let first = filter / (filters / groups) * group_channels;
+                        let value = input[pixel * window.channels + first + channel];
+                        let weight =
+                            weights[(filter * group_channels + channel) * window.taps() + tap];
+                        sum += f64::from(value) * f64::from(weight);
+                    }
+                }
+                sum.max(0.0)
+            }));
+            let epilogue = Epilogue {
+                scale: 1.0,
+                bias: Some(&bias),
+                residual: Some(Matrix { data: &residual, stride: filters }),
+                activation: Activation::Relu,
+            };
+            same_at_any_thread_count(|cpu| {
+                let weights = packed(cpu, conv.packing(), &weights);
+                let got = guarded(len, |out| conv.run(cpu, [&input, &weights], &epilogue, out));
+                assert_close(&got, &want, conv.depth(), &(cpu, conv));
+                got
+            });
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Cuts a product into tasks, blocks and tiles.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+
+use super::epilogue::Target;
+use super::microkernel::{Pass, Run};
+use super::packing::packed_width;
+use super::patches::Patches;
+use super::{DEPTH_BLOCK, Epilogue, Matrix, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
+use crate::Cpu;
+use crate::threads::Disjoint;
+
+/// The tiles of one task, which share each block of weights.
+const BLOCK_TILES: usize = 24;
+/// Enough for the threads to finish together when one of them is held up.
+const TASKS_PER_THREAD: usize = 4;
+/// Below this many multiplications, a hand-over to another thread costs more than it saves.
+const SMALL_PRODUCT: usize = 1 << 16;
+
+pub(super) type Runs<'a> = ArrayVec<Run<'a>, 16>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Left<'a> {
+    Dense(Matrix<'a>),
+    Patches(Patches<'a>),
+}
+
+impl<'a> Left<'a> {
+    /// Lists the runs of `rows` over `depth`, or as many as fit, and returns the depth reached.
+    fn runs(&self, rows: Range<usize>, depth: Range<usize>, runs: &mut Runs<'a>) -> usize {
+        match self {
+            Self::Dense(matrix) => {
+                let row =
+                    |row: usize| matrix.row((rows.start + row).min(rows.end - 1), depth.start);
+                runs.push(Run { rows: std::array::from_fn(row), depth: depth.len() });
+                depth.end
+            }
+            Self::Patches(patches) => patches.runs(rows, depth, runs),
+        }
+    }
+}
+
+/// `output = epilogue(left * packed)`, for one matrix.
+pub(crate) struct Product<'a> {
+    pub left: Left<'a>,
+    pub packed: &'a [f32],
+    /// Rows, depth and columns.
+    pub size: [usize; 3],
+    pub epilogue: Epilogue<'a>,
+    pub output: Disjoint<'a, f32>,
+    pub output_stride: usize,
+    /// The stage, matrix and first row, as the hook is told them.
+    pub origin: (Stage, usize, usize),
+}
+
+impl Product<'_> {
+    /// Computes `count` products of one size in parallel.
+    ///
+    /// # Safety
+    /// No two rows of the outputs may overlap, and nothing else may be using them.
+    pub unsafe fn compute_all(
+        cpu: &Cpu,
+        count: usize,
+        [rows, depth, columns]: [usize; 3],
+        product: impl Fn(usize) -> Self + Sync,
+    ) {
+        if count * rows * columns == 0 {
+            return;
+        }
+        let (tiles, across) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(TILE_COLUMNS));
+        let small = (count * rows * columns).saturating_mul(depth) < SMALL_PRODUCT;
+        let threads = if small { 1 } else { cpu.team.threads() };
+        let wanted = if threads == 1 { 1 } else { threads * TASKS_PER_THREAD };
+        let down = tiles.div_ceil(BLOCK_TILES).max(wanted.div_ceil(count * across)).min(tiles);
+        let task = |task: usize| {
+            let (matrix, task) = (task / (down * across), task % (down * across));
+            // Neighbouring tasks share the larger operand, so that it is streamed only once.
+            let (block, strip) = if rows > columns {
+                (task / across, task % across)
+            } else {
+                (task % down, task / down)
+            };
+            let tiles = tiles * block / down..tiles * (block + 1) / down;
+            // SAFETY: each task has its own tiles and columns of its matrix.
+            unsafe { product(matrix).block(cpu, tiles, strip * TILE_COLUMNS) };
+        };
+        let tasks = count * down * across;
+        if small {
+            cpu.team.for_each(1, &|_, _| (0..tasks).for_each(task));
+        } else {
+            cpu.team.for_each(tasks, &|index, _| task(index));
+        }
+    }
+
+    /// Computes the product on this thread.
+    ///
+    /// # Safety
+    /// Nothing else may be using the rows of the output.
+    pub unsafe fn compute(&self, cpu: &Cpu) {
+        let [rows, _, columns] = self.size;
+        let tiles = rows.div_ceil(TILE_ROWS);
+        for first in (0..tiles).step_by(BLOCK_TILES) {
+            for column in (0..columns).step_by(TILE_COLUMNS) {
+                // SAFETY: the caller has the whole output.
+                unsafe { self.block(cpu, first..tiles.min(first + BLOCK_TILES), column) };
+            }
+        }
+    }
+
+    /// # Safety
+    /// Nothing else may be using this block of the output.
+    unsafe fn block(&self, cpu: &Cpu, tiles: Range<usize>, column: usize) {
+        let [rows, depth, columns] = self.size;
+        let columns = column..columns.min(column + TILE_COLUMNS);
+        let passes = depth.div_ceil(DEPTH_BLOCK).max(1);
+        let pass_depth = depth.div_ceil(passes).next_multiple_of(16);
+        let (mut one, mut all);
+        let sums: &mut [Sums] = if passes == 1 {
+            one = [Sums::ZERO];
+            &mut one
+        } else {
+            all = [Sums::ZERO; BLOCK_TILES];
+            &mut all
+        };
+        // Heights differ by one at most, because a last tile of one or two rows would be slow.
+        let all_tiles = rows.div_ceil(TILE_ROWS);
+        let (height, taller) = (rows / all_tiles, rows % all_tiles);
+        let first_row = |tile: usize| tile * height + tile.min(taller);
+
+        for pass in 0..passes {
+            let steps = depth.min(pass * pass_depth)..depth.min((pass + 1) * pass_depth);
+            let last = pass + 1 == passes;
+            for (index, tile) in tiles.clone().enumerate() {
+                let sums = &mut sums[if passes == 1 { 0 } else { index }];
+                let (rows, columns) = (first_row(tile)..first_row(tile + 1), columns.clone());
+                let target =
+                    Target { output: self.output, stride: self.output_stride, rows, columns };
+                if last {
+                    self.epilogue.prefetch(&target);
+                }
+                self.accumulate(cpu, &target, steps.clone(), (index, tiles.len()), sums);
+                if last {
+                    self.show(cpu, &target, sums);
+                    // SAFETY: the tile is within the caller's block.
+                    unsafe { self.epilogue.apply(cpu.isa, sums, &target) };
+                }
+            }
+        }
+    }
+
+    /// Adds `steps` of depth to the sums of the `index`-th of a block's `tiles`.
+    #[inline]
+    fn accumulate(
+        &self,
+        cpu: &Cpu,
+        target: &Target,
+        steps: Range<usize>,
+        (index, tiles): (usize, usize),
+        sums: &mut Sums,
+    ) {
+        let (depth, panel_width) = (self.size[1], cpu.isa.panel_width());
+        if depth == 0 {
+            *sums = Sums::ZERO;
+        }
+        let mut at = steps.start;
+        while at < steps.end {
+            let mut runs = Runs::new();
+            let reached = self.left.runs(target.rows.clone(), at..steps.end, &mut runs);
+            let mut column = target.columns.start;
+            while column < target.columns.end {
+                let width = packed_width(cpu.isa, target.columns.end - column);
+                let panel = &self.packed[column * depth..];
+                // While this block of weights is in use, each tile fetches its part of the next:
+                // the same panel further down, or else the top of the next task's.
+                let next = if steps.end < depth { steps.end * width } else { TILE_COLUMNS * depth };
+                let fetched = (width as u32).div_ceil(tiles as u32).min(16) as usize;
+                let ahead = next + (index * steps.len() + at - steps.start) * fetched;
+                let pass = Pass {
+                    runs: &runs,
+                    rows: target.rows.len(),
+                    panel: &panel[at * width..],
+                    column: column - target.columns.start,
+                    width,
+                    first: at == 0,
+                    ahead: (panel.as_ptr().wrapping_add(ahead), fetched),
+                };
+                pass.accumulate(cpu.isa, sums);
+                column += panel_width;
+            }
+            at = reached;
+        }
+    }
+
+    #[inline]
+    fn show(&self, cpu: &Cpu, target: &Target, sums: &mut Sums) {
+        if let Some(hook) = cpu.hook {
+            let (stage, matrix, first) = self.origin;
+            let rows = first + target.rows.start..first + target.rows.end;
+            let sums = &mut sums.0[..rows.len()];
+            hook.tile(Tile { stage, matrix, rows, columns: target.columns.clone(), sums });
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The form in which the microkernel reads the right operand.
+//!
+//! A packed matrix is a sequence of panels, each of them all the depth of a few columns, row by
+//! row. The last panel may be narrower, and is padded with zeros to whole vectors.
+
+use crate::threads::Disjoint;
+use crate::{Cpu, Isa};
+
+/// The width of the panel that starts `columns` before the end of a matrix.
+#[inline]
+pub(super) fn packed_width(isa: Isa, columns: usize) -> usize {
+    let lanes = isa.lanes();
+    isa.panel_width().min((columns + lanes - 1) & !(lanes - 1))
+}
+
+/// Where the elements of some matrices lie before packing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Packing {
+    /// The number of matrices, one after the other.
+    matrices: usize,
+    /// Depth is two nested axes, each a size and a stride.
+    depth: [(usize, usize); 2],
+    columns: (usize, usize),
+}
+
+impl Packing {
+    /// Row-major matrices of `depth` by `columns`, or with `transposed`, of `columns` by `depth`.
+    pub fn matrices(matrices: usize, depth: usize, columns: usize, transposed: bool) -> Self {
+        let strides = if transposed { [1, depth] } else { [columns, 1] };
+        Self { matrices, ..Self::strided([depth, columns], strides) }
+    }
+
+    /// Convolution weights of the shape `[groups, filters, channels, taps]`.
+    pub fn filters(groups: usize, filters: usize, channels: usize, taps: usize) -> Self {
+        let depth = [(taps, 1), (channels, taps)];
+        Self { matrices: groups, depth, columns: (filters, channels * taps) }
+    }
+
+    pub(crate) fn strided([depth, columns]: [usize; 2], strides: [usize; 2]) -> Self {
+        Self { matrices: 1, depth: [(1, 0), (depth, strides[0])], columns: (columns, strides[1]) }
+    }
+
+    fn depth(&self) -> usize {
+        self.depth[0].0 * self.depth[1].0
+    }
+
+    /// The elements of one packed matrix. It saturates, so that a limit refuses an overflow.
+    pub(crate) fn matrix_len(&self, isa: Isa) -> usize {
+        self.depth().saturating_mul(self.columns.0.next_multiple_of(isa.lanes()))
+    }
+
+    /// The elements of all the packed matrices.
+    pub fn packed_len(&self, isa: Isa) -> usize {
+        self.matrices.saturating_mul(self.matrix_len(isa))
+    }
+
+    pub fn pack(&self, cpu: &Cpu, source: &[f32], packed: &mut [f32]) {
+        let (isa, depth, columns) = (cpu.isa, self.depth(), self.columns.0);
+        if self.packed_len(isa) == 0 {
+            return;
+        }
+        let (panels, packed) = (columns.div_ceil(isa.panel_width()), Disjoint::new(packed));
+        cpu.team.for_each(self.matrices * panels, &|task, _| {
+            let (matrix, column) = (task / panels, task % panels * isa.panel_width());
+            let (start, width) = (column * depth, packed_width(isa, columns - column));
+            // SAFETY: each task has a panel of its own.
+            let panel =
+                unsafe { packed.slice(matrix * self.matrix_len(isa) + start, width * depth) };
+            self.pack_panel(&source[matrix * depth * columns..], column, width, panel);
+        });
+    }
+
+    /// Packs one matrix on this thread.
+    pub(crate) fn pack_one(&self, isa: Isa, source: &[f32], packed: &mut [f32]) {
+        let (depth, columns) = (self.depth(), self.columns.0);
+        for column in (0..columns).step_by(isa.panel_width()).filter(|_| depth > 0) {
+            let width = packed_width(isa, columns - column);
+            self.pack_panel(source, column, width, &mut packed[column * depth..][..width * depth]);
+        }
+    }
+
+    fn pack_panel(&self, source: &[f32], column: usize, width: usize, panel: &mut [f32]) {
+        let [(_, outer_stride), (inner, inner_stride)] = self.depth;
+        let (used, column_stride) = (width.min(self.columns.0 - column), self.columns.1);
+        if used < width {
+            panel.fill(0.0);
+        }
+        // So few rows at a time that a transposition stays in the first-level cache.
+        const ROWS: usize = 16;
+        for (outer, rows) in panel.chunks_exact_mut(inner * width).enumerate() {
+            for (block, rows) in rows.chunks_mut(ROWS * width).enumerate() {
+                let start = outer * outer_stride + block * ROWS * inner_stride;
+                let source = &source[start + column * column_stride..];
+                if column_stride == 1 {
+                    for (row, packed) in rows.chunks_exact_mut(width).enumerate() {
+                        packed[..used].copy_from_slice(&source[row * inner_stride..][..used]);
+                    }
+                } else {
+                    transpose(source, [inner_stride, column_stride], used, rows, width);
+                }
+            }
+        }
+    }
+}
+
+/// Fills the first `columns` of each row of `target`, a column at a time.
+fn transpose(
+    source: &[f32],
+    strides: [usize; 2],
+    columns: usize,
+    target: &mut [f32],
+    width: usize,
+) {
+    let rows = target.len() / width;
+    assert!(rows > 0 && (1..=width).contains(&columns));
+    assert!((rows - 1) * strides[0] + (columns - 1) * strides[1] < source.len());
+    for column in 0..columns {
+        for row in 0..rows {
+            // SAFETY: the assertions cover the last row and column of both slices.
+            unsafe {
+                let value = *source.get_unchecked(row * strides[0] + column * strides[1]);
+                *target.get_unchecked_mut(row * width + column) = value;
+            }
+        }
+    }
+}
