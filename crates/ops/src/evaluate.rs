@@ -1,0 +1,82 @@
+//! Running an operator at compile time, on constants or on symbolic integers.
+
+use std::sync::Arc;
+
+use despina_kernels::{Cpu, Isa, Team};
+use despina_tensor::{Buffer, DType, Dim, Layout, Result, Tensor};
+
+use crate::{Call, Fact, Inputs, Layouts, Op, Operand, Operands, SMALL_CONSTANT, Site};
+
+/// Runs an operator that takes plain layouts. `data` has every input that its kernel reads.
+pub fn evaluate(
+    op: &dyn Op,
+    inputs: Operands,
+    data: &[Option<Arc<Tensor>>],
+) -> Result<Vec<Tensor>> {
+    assert!(op.layouts() != Layouts::ChannelsLast, "{op:?} cannot be folded");
+    let outputs = op.infer(inputs)?;
+    let tensors = outputs.iter().map(|fact| Tensor::zeros(fact.dtype, &fact.sizes()));
+    let mut tensors = tensors.collect::<Result<Vec<_>>>()?;
+    if tensors.iter().all(|tensor| tensor.bytes().is_empty()) {
+        return Ok(tensors);
+    }
+    let (isa, input_layouts) = (Isa::best(), &vec![Layout::Plain; data.len()]);
+    let output_layout = Layout::Plain;
+    let site = Site {
+        inputs,
+        outputs: &outputs,
+        input_layouts,
+        output_layout,
+        packed: false,
+        isa,
+        threads: 1,
+    };
+    let kernel = op.prepare(&site);
+    kernel.run(Call {
+        cpu: &Cpu::new(isa, &Team::new(1)),
+        inputs: Inputs(&|index| Some(data.get(index)?.as_ref()?.bytes())),
+        outputs: &mut Vec::from_iter(tensors.iter_mut().map(Tensor::bytes_mut)),
+        scratch: &mut Buffer::zeroed(kernel.scratch)?,
+    })?;
+    Ok(tensors)
+}
+
+/// As [`Op::infer`], with checked shapes, and following symbolic integers that are only moved.
+pub fn infer_with_values(op: &dyn Op, inputs: Operands) -> Result<Vec<Fact>> {
+    let mut outputs = op.infer(inputs)?;
+    outputs.iter().try_for_each(Fact::validate)?;
+    if let [output] = &mut outputs[..]
+        && output.bytes().is_some_and(|bytes| bytes <= SMALL_CONSTANT)
+        && output.known_sizes().is_some()
+        && let Some(ints) = moved_ints(op, inputs)?
+    {
+        *output = output.like().holding(ints)?;
+    }
+    Ok(outputs)
+}
+
+/// Runs the operator on the positions of its elements, and so learns where each of them goes.
+fn moved_ints(op: &dyn Op, inputs: Operands) -> Result<Option<Vec<Dim>>> {
+    if op.operand(0) != Operand::Moved {
+        return Ok(None);
+    }
+    let (mut elements, mut stand_ins) = (Vec::new(), Vec::new());
+    for (index, input) in inputs.0.iter().enumerate() {
+        stand_ins.push(match input {
+            None => None,
+            Some(fact) if op.operand(index) == Operand::Moved => {
+                let Some(ints) = fact.ints() else { return Ok(None) };
+                let positions = Vec::from_iter((elements.len() as i64..).take(ints.len()));
+                elements.extend(ints);
+                Some(Fact::constant(Arc::new(Tensor::from_slice(&fact.sizes(), &positions)?)))
+            }
+            Some(fact) if fact.tensor().is_some() => Some(Fact::clone(fact)),
+            Some(_) => return Ok(None),
+        });
+    }
+    let facts = Vec::from_iter(stand_ins.iter().map(Option::as_ref));
+    let data = Vec::from_iter(facts.iter().map(|fact| (*fact)?.tensor().cloned()));
+    let moved = evaluate(op, Operands(&facts), &data)?;
+    debug_assert_eq!(moved[0].dtype(), DType::I64);
+    Ok(Some(moved[0].as_slice::<i64>()?.iter().map(|&at| elements[at as usize].clone()).collect()))
+}

@@ -1,0 +1,140 @@
+//! Convolution, with whatever fusion has put in its epilogue.
+
+use despina_kernels::{Activation, Convolution, Epilogue, Matrix, Packing};
+use despina_tensor::{DType, Dim, Result, ensure, error};
+
+use super::BatchNorm;
+use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
+use super::window::Sliding;
+use crate::fact::expect_shape;
+use crate::{Attributes, Fact, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
+
+#[derive(Clone, Debug)]
+pub struct Conv {
+    sliding: Sliding,
+    groups: i64,
+    pub activation: Activation,
+}
+
+impl Conv {
+    pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
+        let groups = attributes.int("group")?.unwrap_or(1);
+        ensure!(groups > 0, InvalidModel, "group is {groups}");
+        Ok(Self { sliding: Sliding::read(attributes)?, groups, activation: Activation::Identity })
+    }
+
+    pub fn with_activation(&self, activation: Activation) -> Self {
+        Self { activation, ..self.clone() }
+    }
+
+    fn kernel(&self, weights: &Fact) -> Result<Vec<i64>> {
+        let sizes = weights.shape.iter().skip(2).map(Dim::known).collect::<Option<Vec<_>>>();
+        let kernel = sizes.or_else(|| self.sliding.kernel.clone());
+        let kernel = kernel.ok_or_else(|| {
+            error!(Unsupported, "the window of the weights {weights} is not fixed")
+        })?;
+        let agrees = self.sliding.kernel.as_ref().is_none_or(|given| *given == kernel);
+        ensure!(
+            agrees && !kernel.contains(&0),
+            InvalidModel,
+            "the weights {weights} do not fit kernel_shape"
+        );
+        Ok(kernel)
+    }
+}
+
+impl Op for Conv {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        inputs.expect_f32()?;
+        let (input, weights, groups) = (&inputs[0], &inputs[WEIGHTS], self.groups);
+        let axes = self.sliding.axes(input, &self.kernel(weights)?)?;
+        let fits = weights.rank() == input.rank()
+            && (&weights.shape[1] * groups).is_valid()
+            && !input.shape[1].conflicts_with(&(&weights.shape[1] * groups))
+            && weights.shape[0].known().is_none_or(|filters| filters % groups == 0);
+        ensure!(
+            fits,
+            InvalidModel,
+            "weights {weights} in {groups} groups do not fit the channels of {input}"
+        );
+        let mut shape = vec![input.shape[0].clone(), weights.shape[0].clone()];
+        shape.extend(axes.into_iter().map(|axis| axis.output));
+        inputs.get(BIAS).map_or(Ok(()), |bias| expect_shape("bias", bias, &shape[1..2]))?;
+        inputs
+            .get(RESIDUAL)
+            .map_or(Ok(()), |residual| expect_shape("residual", residual, &shape))?;
+        Ok(vec![Fact::new(DType::F32, shape)])
+    }
+
+    fn prepare(&self, site: &Site) -> Kernel {
+        let kernel = self.kernel(&site.inputs[WEIGHTS]).expect("inferred");
+        let (window, filters) =
+            (self.sliding.window(&site.inputs[0], &kernel), site.outputs[0].sizes()[1]);
+        let conv = Convolution { window, groups: self.groups as usize, filters };
+        let (weights, activation) = (Weights::new(site, conv.packing()), self.activation);
+        let kernel = Kernel::new(move |call| {
+            let packed = weights.packed(call.cpu, call.inputs, elements_mut(call.scratch));
+            let residual =
+                call.inputs.optional(RESIDUAL).map(|data| Matrix { data, stride: filters });
+            let epilogue =
+                Epilogue { scale: 1.0, bias: call.inputs.optional(BIAS), residual, activation };
+            conv.run(
+                call.cpu,
+                [call.inputs.get(0), packed],
+                &epilogue,
+                elements_mut(call.outputs[0]),
+            );
+        });
+        kernel
+            .with_scratch(weights.scratch)
+            .with_products(window.output_pixels() * filters, conv.depth())
+    }
+
+    fn operand(&self, index: usize) -> Operand {
+        if index == WEIGHTS { Operand::Weights } else { Operand::Data }
+    }
+
+    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+        let (shape, groups) = (inputs[WEIGHTS].known_sizes()?, self.groups as usize);
+        Some(Packing::filters(groups, shape[0] / groups, shape[1], shape[2..].iter().product()))
+    }
+
+    fn layouts(&self) -> Layouts {
+        Layouts::ChannelsLast
+    }
+}
+
+/// The weights or the bias of a convolution that includes the batch normalisation after it.
+/// Its inputs are those of the normalisation, with the old weights or bias first.
+#[derive(Debug)]
+pub enum FoldedNorm {
+    Weights(BatchNorm),
+    /// The old bias may be absent.
+    Bias(BatchNorm),
+}
+
+impl Op for FoldedNorm {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        Ok(vec![inputs.get(0).unwrap_or(&inputs[1]).like()])
+    }
+
+    fn prepare(&self, site: &Site) -> Kernel {
+        let (Self::Weights(norm) | Self::Bias(norm)) = *self;
+        let (is_bias, filters) = (matches!(self, Self::Bias(_)), site.outputs[0].sizes()[0]);
+        Kernel::new(move |call| {
+            let output = elements_mut::<f32>(call.outputs[0]);
+            match call.inputs.optional(0) {
+                Some(old) => output.copy_from_slice(old),
+                None => output.fill(0.0),
+            }
+            let per_filter = output.len() / filters;
+            for (values, affine) in
+                output.chunks_exact_mut(per_filter).zip(norm.channels(call.inputs))
+            {
+                values
+                    .iter_mut()
+                    .for_each(|x| *x = if is_bias { affine.apply(*x) } else { *x * affine.factor });
+            }
+        })
+    }
+}

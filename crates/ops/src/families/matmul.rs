@@ -1,0 +1,203 @@
+//! MatMul and Gemm, with whatever fusion has put in their epilogue.
+
+use despina_kernels::{Activation, Epilogue, Matrix, MatrixProduct, Packing, Walk};
+use despina_tensor::shape::{broadcast_strides, offset, strides};
+use despina_tensor::{DType, Dim, Result, ensure};
+
+use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
+use crate::fact::{broadcast, expect_broadcast_to, expect_shape};
+use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site, elements_mut};
+
+/// `activation(alpha * a * b + beta * bias + residual)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MatMul {
+    /// For Gemm, whose right operand is one matrix: whether each operand is transposed.
+    transposed: Option<[bool; 2]>,
+    alpha: f32,
+    beta: f32,
+    pub activation: Activation,
+}
+
+/// An operand as a stack of matrices, after any transposition.
+struct Stack<'a> {
+    batch: &'a [Dim],
+    /// The axis that is not summed over. A vector has none.
+    free: Option<&'a Dim>,
+    depth: &'a Dim,
+}
+
+impl<'a> Stack<'a> {
+    fn new(shape: &'a [Dim], depth_last: bool) -> Self {
+        match shape {
+            [batch @ .., free, depth] if depth_last => Self { batch, free: Some(free), depth },
+            [batch @ .., depth, free] => Self { batch, free: Some(free), depth },
+            _ => Self { batch: &[], free: None, depth: &shape[0] },
+        }
+    }
+
+    /// The matrices, the free axis and the depth.
+    fn sizes(&self) -> Option<[usize; 3]> {
+        Some([
+            Dim::product(self.batch).size()?,
+            self.free.map_or(Some(1), Dim::size)?,
+            self.depth.size()?,
+        ])
+    }
+}
+
+impl MatMul {
+    pub const PLAIN: Self =
+        Self { transposed: None, alpha: 1.0, beta: 1.0, activation: Activation::Identity };
+
+    pub(crate) fn gemm(attributes: &mut Attributes) -> Result<Self> {
+        Ok(Self {
+            transposed: Some([
+                attributes.flag("transA", false)?,
+                attributes.flag("transB", false)?,
+            ]),
+            alpha: attributes.float("alpha")?.unwrap_or(1.0),
+            beta: attributes.float("beta")?.unwrap_or(1.0),
+            ..Self::PLAIN
+        })
+    }
+
+    pub fn with_unit_beta(&self) -> Self {
+        Self { beta: 1.0, ..self.clone() }
+    }
+
+    pub fn with_activation(&self, activation: Activation) -> Self {
+        Self { activation, ..self.clone() }
+    }
+
+    fn stacks<'a>(&self, inputs: &'a Operands) -> [Stack<'a>; 2] {
+        let [a, b] = self.transposed.unwrap_or_default();
+        [Stack::new(&inputs[0].shape, !a), Stack::new(&inputs[WEIGHTS].shape, b)]
+    }
+}
+
+impl Op for MatMul {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        inputs.expect_f32()?;
+        let (a, b) = (&inputs[0], &inputs[WEIGHTS]);
+        let ranked =
+            a.rank() > 0 && if self.transposed.is_some() { b.rank() == 2 } else { b.rank() > 0 };
+        ensure!(ranked, InvalidModel, "{a} and {b} do not have the ranks of a product");
+        let [left, right] = self.stacks(&inputs);
+        ensure!(
+            !left.depth.conflicts_with(right.depth),
+            InvalidModel,
+            "the inner sizes of {a} and {b} differ"
+        );
+        let mut shape = broadcast(left.batch, right.batch)?;
+        shape.extend(left.free.into_iter().chain(right.free).cloned());
+        inputs.get(BIAS).map_or(Ok(()), |bias| expect_broadcast_to(bias, &shape))?;
+        inputs
+            .get(RESIDUAL)
+            .map_or(Ok(()), |residual| expect_shape("residual", residual, &shape))?;
+        Ok(vec![Fact::new(DType::F32, shape)])
+    }
+
+    fn prepare(&self, site: &Site) -> Kernel {
+        let (size, batch) = product_size(self.stacks(&site.inputs));
+        let MatrixProduct { matrices, rows, depth, columns } = size;
+        let weights = Weights::new(site, self.packing(WEIGHTS, site.inputs).expect("concrete"));
+        let transpose = matches!(self.transposed, Some([true, _])).then(|| {
+            let [lefts, rows, _] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
+            Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
+        });
+        let spread = spread_bias(site, self.beta, columns);
+        let left_len = if transpose.is_some() { rows * depth } else { 0 };
+        let spread_len = if spread.is_some() { matrices * rows * columns } else { 0 };
+        let Self { alpha: scale, beta, activation, .. } = *self;
+
+        let kernel = Kernel::new(move |call| {
+            let (for_weights, rest) =
+                elements_mut::<f32>(call.scratch).split_at_mut(weights.scratch);
+            let (for_left, for_bias) = rest.split_at_mut(left_len);
+            let mut left = call.inputs.get(0);
+            if let Some(walk) = &transpose {
+                walk.copy(
+                    call.cpu,
+                    size_of::<f32>(),
+                    call.inputs.get(0),
+                    bytemuck::cast_slice_mut(for_left),
+                );
+                left = for_left;
+            }
+            let (mut bias, mut residual) =
+                (call.inputs.optional(BIAS), call.inputs.optional(RESIDUAL));
+            if let Some(walk) = &spread {
+                let terms = (call.inputs.get::<f32>(BIAS), residual.unwrap_or(&[0.0]));
+                // With a beta of zero, not even a NaN in the bias counts.
+                let add =
+                    |bias, residual| if beta == 0.0 { residual } else { beta * bias + residual };
+                walk.combine(call.cpu, terms, for_bias, add);
+                (bias, residual) = (None, Some(&*for_bias));
+            }
+            let residual = residual.map(|data| Matrix { data, stride: columns });
+            size.run(
+                call.cpu,
+                [left, weights.packed(call.cpu, call.inputs, for_weights)],
+                &|matrix| {
+                    batch.strides.each_ref().map(|strides| offset(matrix, &batch.shape, strides))
+                },
+                &Epilogue { scale, bias, residual, activation },
+                elements_mut(call.outputs[0]),
+            );
+        });
+        kernel
+            .with_scratch(weights.scratch.saturating_add(left_len + spread_len))
+            .with_products(matrices * rows * columns, depth)
+    }
+
+    fn operand(&self, index: usize) -> Operand {
+        if index == WEIGHTS { Operand::Weights } else { Operand::Data }
+    }
+
+    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+        let [matrices, columns, depth] = self.stacks(&inputs)[1].sizes()?;
+        Some(Packing::matrices(
+            matrices,
+            depth,
+            columns,
+            matches!(self.transposed, Some([_, true])),
+        ))
+    }
+}
+
+/// Which matrix of each operand goes into each product.
+#[derive(Default)]
+struct Batch {
+    shape: Vec<usize>,
+    strides: [Vec<usize>; 2],
+}
+
+fn product_size([left, right]: [Stack; 2]) -> (MatrixProduct, Batch) {
+    let [lefts, rows, depth] = left.sizes().expect("concrete");
+    let [rights, columns, _] = right.sizes().expect("concrete");
+    if rights == 1 {
+        return (
+            MatrixProduct { matrices: 1, rows: lefts * rows, depth, columns },
+            Batch::default(),
+        );
+    }
+    let sizes = |dims: &[Dim]| Vec::from_iter(dims.iter().filter_map(Dim::size));
+    let shape = sizes(&broadcast(left.batch, right.batch).expect("inferred"));
+    let strides = [left, right].map(|stack| broadcast_strides(&sizes(stack.batch), shape.len()));
+    (
+        MatrixProduct { matrices: shape.iter().product(), rows, depth, columns },
+        Batch { shape, strides },
+    )
+}
+
+/// For a bias that is not simply one value per column: the walk that adds it to the residual.
+fn spread_bias(site: &Site, beta: f32, columns: usize) -> Option<Walk<2>> {
+    let bias = site.inputs.get(BIAS)?;
+    if beta == 1.0 && bias.count() == Some(columns) && bias.sizes().last() == Some(&columns) {
+        return None;
+    }
+    let shape = site.outputs[0].sizes();
+    let residual =
+        site.inputs.get(RESIDUAL).map_or_else(|| vec![0; shape.len()], |_| strides(&shape));
+    Some(Walk::new(&shape, [&site.broadcast_strides(BIAS), &residual]))
+}

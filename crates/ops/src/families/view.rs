@@ -1,0 +1,121 @@
+//! Operators that give the same elements another shape.
+
+use despina_tensor::shape::List;
+use despina_tensor::{Dim, Result, bail, ensure};
+
+use crate::attributes::required;
+use crate::fact::mark_axes;
+use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site};
+
+#[derive(Debug)]
+pub enum View {
+    Identity,
+    Reshape { allow_zero: bool },
+    Flatten { axis: i64 },
+    Squeeze { axes: Option<Vec<i64>> },
+    Unsqueeze { axes: Option<Vec<i64>> },
+}
+
+impl View {
+    pub(crate) fn reshape(attributes: &mut Attributes) -> Result<Self> {
+        Ok(Self::Reshape { allow_zero: attributes.flag("allowzero", false)? })
+    }
+
+    pub(crate) fn flatten(attributes: &mut Attributes) -> Result<Self> {
+        Ok(Self::Flatten { axis: attributes.int("axis")?.unwrap_or(1) })
+    }
+
+    pub(crate) fn squeeze(attributes: &mut Attributes) -> Result<Self> {
+        Ok(Self::Squeeze { axes: attributes.ints_before(13, "axes")? })
+    }
+
+    pub(crate) fn unsqueeze(attributes: &mut Attributes) -> Result<Self> {
+        Ok(Self::Unsqueeze { axes: attributes.ints_before(13, "axes")? })
+    }
+}
+
+impl Op for View {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        let input = &inputs[0];
+        let shape = match self {
+            Self::Identity => input.shape.clone(),
+            Self::Reshape { allow_zero } => {
+                reshaped(input, &inputs.dims(1, "shape")?.unwrap_or_default(), *allow_zero)?
+            }
+            Self::Flatten { axis } => {
+                let axis =
+                    if *axis == input.rank() as i64 { input.rank() } else { input.axis(*axis)? };
+                vec![Dim::product(&input.shape[..axis]), Dim::product(&input.shape[axis..])]
+            }
+            Self::Squeeze { axes } => squeezed(input, inputs.axes(axes)?.unwrap_or_default())?,
+            Self::Unsqueeze { axes } => {
+                let axes = required("axes", inputs.axes(axes)?)?;
+                let mut old = input.shape.iter().cloned();
+                let marked = mark_axes(&axes, input.rank() + axes.len())?.into_iter();
+                marked.filter_map(|new| if new { Some(1.into()) } else { old.next() }).collect()
+            }
+        };
+        Ok(vec![Fact::new(input.dtype, shape)])
+    }
+
+    fn prepare(&self, _: &Site) -> Kernel {
+        Kernel::new(|call| call.outputs[0].copy_from_slice(call.inputs.get(0)))
+    }
+
+    fn operand(&self, index: usize) -> Operand {
+        if index == 0 { Operand::Moved } else { Operand::Planned }
+    }
+
+    fn is_view(&self) -> bool {
+        true
+    }
+}
+
+fn reshaped(input: &Fact, target: &[Dim], allow_zero: bool) -> Result<Vec<Dim>> {
+    let refusal = || format!("{input} cannot be reshaped to {}", List(target));
+    let (mut shape, mut inferred) = (Vec::with_capacity(target.len()), None);
+    for (axis, dim) in target.iter().enumerate() {
+        shape.push(match dim.known() {
+            Some(-1) if inferred.replace(axis).is_none() => 1.into(),
+            Some(0) if !allow_zero && axis < input.rank() => input.shape[axis].clone(),
+            Some(0) if allow_zero => 0.into(),
+            Some(..=0) => bail!(InvalidModel, "{}", refusal()),
+            _ => dim.clone(),
+        });
+    }
+    let count = Dim::product(&input.shape);
+    if let Some(axis) = inferred {
+        // Axes that are kept cancel first, so that an empty batch does not make it 0 / 0.
+        let others = |dims: &[Dim], against: &[Dim]| {
+            let differs =
+                |&(index, dim): &(usize, &Dim)| index == axis || against.get(index) != Some(dim);
+            Dim::product(dims.iter().enumerate().filter(differs).map(|(_, dim)| dim))
+        };
+        shape[axis] = others(&input.shape, &shape).floor_div(&others(&shape, &input.shape));
+    }
+    let new_count = Dim::product(&shape);
+    ensure!(
+        new_count.is_valid() && !new_count.conflicts_with(&count),
+        InvalidModel,
+        "{}",
+        refusal()
+    );
+    Ok(shape)
+}
+
+fn squeezed(input: &Fact, axes: Vec<i64>) -> Result<Vec<Dim>> {
+    let one = Dim::from(1);
+    if axes.is_empty() {
+        let fixed = input.known_sizes().is_some();
+        ensure!(
+            fixed,
+            Unsupported,
+            "with no axes given, the rank after {input} depends on its open axes"
+        );
+        return Ok(input.shape.iter().filter(|&dim| *dim != one).cloned().collect());
+    }
+    let dims = input.shape.iter().zip(mark_axes(&axes, input.rank())?);
+    let single = !dims.clone().any(|(dim, marked)| marked && dim.conflicts_with(&one));
+    ensure!(single, InvalidModel, "axes {axes:?} of {input} must have size 1");
+    Ok(dims.filter(|(_, marked)| !marked).map(|(dim, _)| dim.clone()).collect())
+}

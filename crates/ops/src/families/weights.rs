@@ -1,0 +1,31 @@
+//! What matrix products and convolutions share: the places of their inputs, and packing.
+
+use despina_kernels::{Cpu, Packing};
+
+use crate::{Inputs, Site};
+
+pub const WEIGHTS: usize = 1;
+pub const BIAS: usize = 2;
+/// Only fusion supplies this input. It has the shape of the output.
+pub const RESIDUAL: usize = 3;
+
+/// Weights that were packed at load time, or are packed in scratch on each run.
+#[derive(Clone, Copy)]
+pub(super) struct Weights {
+    pending: Option<Packing>,
+    /// In elements.
+    pub scratch: usize,
+}
+
+impl Weights {
+    pub fn new(site: &Site, packing: Packing) -> Self {
+        let pending = (!site.packed).then_some(packing);
+        Self { pending, scratch: pending.map_or(0, |packing| packing.packed_len(site.isa)) }
+    }
+
+    pub fn packed<'a>(&self, cpu: &Cpu, inputs: Inputs<'a>, scratch: &'a mut [f32]) -> &'a [f32] {
+        let Some(packing) = self.pending else { return inputs.get(WEIGHTS) };
+        packing.pack(cpu, inputs.get(WEIGHTS), scratch);
+        scratch
+    }
+}
