@@ -1,0 +1,168 @@
+//! Constants. Large ones stay where they are until somebody asks for their bytes.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use bytes::Bytes;
+use despina_ops::{Fact, Op, Operand, Operands, SMALL_CONSTANT, evaluate};
+use despina_tensor::{Context, Result, Tensor, ensure, error};
+
+#[derive(Clone)]
+pub struct Constant {
+    /// Concrete, and with the value if it is small.
+    pub(crate) fact: Fact,
+    bulk: Option<Arc<Bulk>>,
+}
+
+enum Bulk {
+    /// The checksum is the file's own, or else that of the first reading.
+    Stored {
+        store: Store,
+        offset: u64,
+        checksum: OnceLock<u32>,
+    },
+    Computed {
+        op: Arc<dyn Op>,
+        inputs: Vec<Option<Constant>>,
+        output: usize,
+        steps: usize,
+    },
+}
+
+/// Where stored constants are read from.
+#[derive(Clone)]
+pub(crate) enum Store {
+    /// Open but not mapped, so that it takes no memory, and a change to it is no crash.
+    File(Arc<(File, PathBuf)>),
+    Memory(Weak<Bytes>),
+}
+
+/// Keeps the constants that are in memory readable. A loaded model lets go of it.
+#[derive(Clone, Default)]
+pub struct Retained(Vec<Arc<Bytes>>);
+
+impl Retained {
+    pub(crate) fn store(&mut self, bytes: Bytes) -> Store {
+        let bytes = Arc::new(bytes);
+        self.0.push(bytes.clone());
+        Store::Memory(Arc::downgrade(&bytes))
+    }
+}
+
+impl Store {
+    fn read(&self, offset: u64, target: &mut [u8]) -> Result<()> {
+        match self {
+            Self::File(file) => {
+                file.0.read_exact_at(target, offset).context(|| format!("cannot read {:?}", file.1))
+            }
+            Self::Memory(bytes) => {
+                let gone = || {
+                    error!(
+                        InvalidInput,
+                        "a session does not keep the source of its weights; open the model again"
+                    )
+                };
+                target.copy_from_slice(
+                    &bytes.upgrade().ok_or_else(gone)?[offset as usize..][..target.len()],
+                );
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Constant {
+    /// The most operators that one constant waits for. It bounds the stack and the repeated work.
+    const MAX_STEPS: usize = 16;
+
+    pub(crate) fn small(tensor: Arc<Tensor>) -> Self {
+        Self { fact: Fact::constant(tensor), bulk: None }
+    }
+
+    /// The caller has checked that the store holds the bytes of `fact` at `offset`.
+    pub(crate) fn stored(
+        fact: Fact,
+        store: Store,
+        offset: u64,
+        checksum: Option<u32>,
+    ) -> Result<Self> {
+        let checksum = checksum.map_or_else(OnceLock::new, OnceLock::from);
+        Self::settle(fact, Bulk::Stored { store, offset, checksum })
+    }
+
+    /// An output of an operator, or `None` if that would be too long a chain.
+    pub(crate) fn computed(
+        fact: Fact,
+        op: &Arc<dyn Op>,
+        inputs: &[Option<Self>],
+        output: usize,
+    ) -> Result<Option<Self>> {
+        let steps = 1 + inputs.iter().flatten().map(Self::steps).sum::<usize>();
+        let bulk = || Bulk::Computed { op: op.clone(), inputs: inputs.to_vec(), output, steps };
+        (steps <= Self::MAX_STEPS).then(|| Self::settle(fact, bulk())).transpose()
+    }
+
+    fn settle(fact: Fact, bulk: Bulk) -> Result<Self> {
+        let constant = Self { fact, bulk: Some(Arc::new(bulk)) };
+        if constant.bytes() > SMALL_CONSTANT {
+            Ok(constant)
+        } else {
+            Ok(Self::small(constant.tensor()?))
+        }
+    }
+
+    fn steps(&self) -> usize {
+        match self.bulk.as_deref() {
+            Some(Bulk::Computed { steps, .. }) => *steps,
+            _ => 0,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.fact.bytes().expect("a concrete shape")
+    }
+
+    /// Fills `target`, which has the constant's size.
+    pub fn read(&self, target: &mut [u8]) -> Result<()> {
+        let Some(Bulk::Stored { store, offset, checksum }) = self.bulk.as_deref() else {
+            target.copy_from_slice(self.tensor()?.bytes());
+            return Ok(());
+        };
+        store.read(*offset, target)?;
+        let found = crc32c::crc32c(target);
+        let intact = *checksum.get_or_init(|| found) == found;
+        ensure!(
+            intact,
+            InvalidModel,
+            "the checksum is wrong: the file is damaged, or was changed while open"
+        );
+        Ok(())
+    }
+
+    fn tensor(&self) -> Result<Arc<Tensor>> {
+        match self.bulk.as_deref() {
+            None => Ok(self.fact.tensor().expect("a small constant has its value").clone()),
+            Some(Bulk::Stored { .. }) => {
+                let mut tensor = Tensor::zeros(self.fact.dtype, &self.fact.sizes())?;
+                self.read(tensor.bytes_mut())?;
+                Ok(Arc::new(tensor))
+            }
+            Some(Bulk::Computed { op, inputs, output, .. }) => {
+                let facts = Vec::from_iter(
+                    inputs.iter().map(|input| input.as_ref().map(|input| &input.fact)),
+                );
+                let data = inputs.iter().enumerate().map(|(index, input)| {
+                    input
+                        .as_ref()
+                        .filter(|_| op.operand(index) != Operand::Planned)
+                        .map(Self::tensor)
+                        .transpose()
+                });
+                let data = data.collect::<Result<Vec<_>>>()?;
+                Ok(Arc::new(evaluate(&**op, Operands(&facts), &data)?.swap_remove(*output)))
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The second stage: patterns of nodes become single operators.
+
+mod attention;
+mod epilogue;
+mod gelu;
+mod layer_norm;
+mod matcher;
+mod rewriter;
+
+use despina_ops::Cast;
+
+use crate::SourceGraph;
+use crate::graph::{Graph, Node, Value, ValueId};
+use matcher::Matcher;
+use rewriter::{Patch, Rewriter};
+
+/// Looks backwards from the last node of a pattern.
+type Fusion = fn(&mut Matcher, &Node) -> Option<Patch>;
+
+/// One sweep of the graph each. Epilogues come last, or they would take the products of attention.
+const SWEEPS: &[&[Fusion]] = &[
+    &[
+        layer_norm::normalization,
+        layer_norm::affine,
+        gelu::exact,
+        attention::core,
+        attention::merged_heads,
+    ],
+    &[epilogue::batch_norm, epilogue::bias, epilogue::residual, epilogue::activation],
+];
+
+pub struct FusedGraph(pub(crate) Graph);
+
+impl FusedGraph {
+    pub fn new(source: &SourceGraph) -> Self {
+        let Self(mut graph) = Self::unfused(source);
+        bypass_identities(&mut graph);
+        let mut rewriter = Rewriter::new(graph);
+        SWEEPS.iter().for_each(|fusions| rewriter.sweep(fusions));
+        Self(rewriter.finish())
+    }
+
+    /// One operator for each node, apart from the arithmetic on shapes.
+    pub fn unfused(source: &SourceGraph) -> Self {
+        let mut graph = source.graph.clone();
+        graph.prune(Value::is_symbolic);
+        Self(graph)
+    }
+}
+
+/// Reshapes and casts that change nothing would hide the patterns that they stand in.
+fn bypass_identities(graph: &mut Graph) {
+    let mut same = Vec::from_iter((0..graph.values.len()).map(ValueId));
+    for node in &mut graph.nodes {
+        node.inputs.iter_mut().flatten().for_each(|input| *input = same[input.0]);
+        if let (true, Some(input)) =
+            (node.op.is_view() || node.op.downcast::<Cast>().is_some(), node.input(0))
+        {
+            let (before, after) =
+                (&graph.values[input.0].fact, &graph.values[node.outputs[0].0].fact);
+            if (before.dtype, &before.shape) == (after.dtype, &after.shape) {
+                same[node.outputs[0].0] = input;
+            }
+        }
+    }
+    graph.prune(Value::is_symbolic);
+}

@@ -1,0 +1,24 @@
+//! From a model file to a plan, in four stages that each have a type.
+//!
+//! A [`SourceGraph`] is checked and folded, and is what an `.om` file holds. A [`FusedGraph`] is
+//! still free of layouts and algorithms. A [`Program`] has the steps and the packed weights for one
+//! CPU. A [`Plan`] has the kernels and the offsets for one set of input shapes.
+
+mod constant;
+mod file;
+mod fusion;
+mod graph;
+mod lower;
+mod om;
+pub mod onnx;
+mod plan;
+mod program;
+mod source;
+
+pub use constant::{Constant, Retained};
+pub use file::{open, parse};
+pub use fusion::FusedGraph;
+pub use graph::Origin;
+pub use plan::{Location, Plan, PlannedStep, PlannedTensor};
+pub use program::{Program, Slot, SlotId, Step, Weight};
+pub use source::{Axis, FixedShapes, Metadata, SourceGraph, TensorInfo};

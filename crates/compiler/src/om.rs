@@ -1,0 +1,113 @@
+//! The `.om` file: a header, the large constants, and the source graph. `docs/om-format.md`
+//! describes it.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+use bytes::{Buf, BufMut, Bytes};
+use despina_tensor::{ALIGNMENT, Context, Result, ensure, error};
+use prost::Message;
+
+use crate::SourceGraph;
+use crate::onnx::{self, ModelProto};
+
+const MAGIC: &[u8; 8] = b"\x89DESPINA";
+const VERSION: u32 = 1;
+const HEADER: usize = 64;
+/// The checksum covers the header from here on, and the contents.
+const CHECKED_FROM: usize = 16;
+
+#[derive(Message)]
+struct Contents {
+    #[prost(message, optional, tag = "1")]
+    model: Option<ModelProto>,
+    #[prost(string, tag = "2")]
+    precision: String,
+}
+
+pub(crate) fn is_om(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+fn checksum(header: &[u8], contents: &[u8]) -> u32 {
+    crc32c::crc32c_append(crc32c::crc32c(&header[CHECKED_FROM..HEADER]), contents)
+}
+
+pub(crate) fn read(file: &Bytes) -> Result<ModelProto> {
+    let len = file.len() as u64;
+    ensure!(
+        file.len() >= HEADER,
+        InvalidModel,
+        "the .om file is truncated: it ends inside its header"
+    );
+    let mut header = &file[MAGIC.len()..];
+    let (version, expected) = (header.get_u32_le(), header.get_u32_le());
+    ensure!(
+        version == VERSION,
+        Unsupported,
+        "the .om file has format version {version}, and this release reads {VERSION}; upgrade Despina"
+    );
+    let (start, end) = (header.get_u64_le(), header.get_u64_le());
+    ensure!(end <= len, InvalidModel, "the .om file is truncated: it has {len} of {end} bytes");
+    let contents = (start <= end && end == len).then(|| file.slice(start as usize..));
+    let contents = contents.filter(|contents| checksum(file, contents) == expected);
+    let contents = contents.ok_or_else(|| {
+        error!(
+            InvalidModel,
+            "the .om file is damaged: its length or the checksum of its graph is wrong"
+        )
+    })?;
+    let Contents { model, precision } = Contents::decode(contents)
+        .map_err(|cause| error!(InvalidModel, "the .om file is damaged: {cause}"))?;
+    ensure!(precision == "f32", Unsupported, "precision {precision:?} is not supported");
+    Ok(model.unwrap_or_default())
+}
+
+impl SourceGraph {
+    /// Writes an `.om` file, whole or not at all. `progress` is given the bytes done, and of all.
+    pub fn save(&self, path: &Path, progress: &dyn Fn(u64, u64)) -> Result<()> {
+        let write = || {
+            let mut file = AtomicWriteFile::open(path)?;
+            self.write(&mut file, progress)?;
+            Ok::<_, despina_tensor::Error>(file.commit()?)
+        };
+        write().context(|| format!("cannot write {path:?}"))
+    }
+
+    fn write(&self, file: &mut (impl Write + Seek), progress: &dyn Fn(u64, u64)) -> Result<()> {
+        let (mut model, constants) = onnx::export(self);
+        let total = constants.iter().map(|(_, constant)| constant.bytes() as u64).sum();
+        let (mut buffer, mut offset, mut done) = (Vec::new(), HEADER as u64, 0);
+        file.write_all(&[0; HEADER])?;
+        for (mut proto, constant) in constants {
+            buffer.resize(constant.bytes(), 0);
+            constant.read(&mut buffer).context(|| format!("weights {:?}", proto.name))?;
+            if constant.fact.value.is_some() {
+                proto.raw_data = Some(Bytes::copy_from_slice(&buffer));
+            } else {
+                proto.point_into_same_file(offset, crc32c::crc32c(&buffer));
+                buffer.resize(buffer.len().next_multiple_of(ALIGNMENT), 0);
+                file.write_all(&buffer)?;
+                offset += buffer.len() as u64;
+            }
+            model.graph.get_or_insert_default().initializer.push(proto);
+            done += constant.bytes() as u64;
+            progress(done, total);
+        }
+        let contents = Contents { model: Some(model), precision: "f32".into() }.encode_to_vec();
+        file.write_all(&contents)?;
+
+        let mut header = [0; HEADER];
+        let mut extent = &mut header[CHECKED_FROM..];
+        extent.put_u64_le(offset);
+        extent.put_u64_le(offset + contents.len() as u64);
+        let checksum = checksum(&header, &contents);
+        let mut start = &mut header[..];
+        start.put_slice(MAGIC);
+        start.put_u32_le(VERSION);
+        start.put_u32_le(checksum);
+        file.rewind()?;
+        Ok(file.write_all(&header)?)
+    }
+}

@@ -1,0 +1,133 @@
+//! The fourth stage: kernels and offsets for one set of input shapes.
+
+mod placement;
+mod shapes;
+mod verify;
+
+use std::ops::Range;
+
+use despina_ops::{Fact, Kernel, Operands, Site};
+use despina_tensor::{Layout, Result, ensure};
+
+use crate::program::Home;
+use crate::{Program, Step};
+use placement::{Buffer, place};
+
+/// More than any machine has, and little enough that sums of such sizes cannot overflow.
+const LARGEST_BUFFER: usize = 1 << 46;
+
+pub struct Plan {
+    /// One for each slot of the program.
+    pub tensors: Vec<PlannedTensor>,
+    /// One for each step of the program; `None` where there is nothing to run.
+    pub steps: Vec<Option<PlannedStep>>,
+    pub work_size: usize,
+}
+
+pub struct PlannedTensor {
+    pub shape: Vec<usize>,
+    pub location: Location,
+    /// The bytes that it takes there.
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Input(usize),
+    Output(usize),
+    Weights,
+    Work,
+    /// No kernel reads it.
+    Nowhere,
+}
+
+pub struct PlannedStep {
+    pub kernel: Kernel,
+    /// In work memory.
+    pub scratch: Range<usize>,
+}
+
+impl Program {
+    /// Refuses shapes whose work memory and outputs together take more than `limit` bytes.
+    pub fn plan(&self, shapes: &[&[usize]], limit: usize) -> Result<Plan> {
+        let facts = shapes::concrete_facts(self, shapes)?;
+        let sizes = Vec::from_iter(facts.iter().map(|fact| fact.bytes().expect("validated")));
+        let kernels =
+            Vec::from_iter(self.steps.iter().map(|step| self.prepare(step, &facts, &sizes)));
+        let within_limit = |needed: usize| {
+            ensure!(
+                needed <= limit.min(LARGEST_BUFFER),
+                OutOfMemory,
+                "inputs of the shapes {shapes:?} need {needed} bytes or more, and the memory limit is {limit}"
+            );
+            Ok(())
+        };
+
+        let buffers = self.buffers(&sizes, &kernels);
+        buffers.iter().try_for_each(|buffer| within_limit(buffer.size))?;
+        let (offsets, work_size) = place(&buffers);
+        within_limit(
+            self.outputs.iter().map(|&slot| sizes[slot]).fold(work_size, usize::saturating_add),
+        )?;
+
+        let tensors = self.slots.iter().zip(&facts).zip(sizes).map(|((slot, fact), size)| {
+            let (location, range) = match self.homes[slot.home] {
+                Home::Input(index) => (Location::Input(index), 0..size),
+                Home::Output(index) => (Location::Output(index), 0..size),
+                Home::Weight(index) => (Location::Weights, self.weights[index].range.clone()),
+                Home::Work => (Location::Work, offsets[slot.home]..offsets[slot.home] + size),
+                Home::Nowhere => (Location::Nowhere, 0..0),
+            };
+            PlannedTensor { shape: fact.sizes(), location, range }
+        });
+        let steps =
+            kernels.into_iter().zip(&offsets[self.homes.len()..]).map(|(kernel, &start)| {
+                kernel.map(|kernel| PlannedStep { scratch: start..start + kernel.scratch, kernel })
+            });
+        let plan = Plan { tensors: tensors.collect(), steps: steps.collect(), work_size };
+        verify::verify(self, &plan)?;
+        Ok(plan)
+    }
+
+    fn prepare(&self, step: &Step, facts: &[Fact], sizes: &[usize]) -> Option<Kernel> {
+        if step.aliases || step.outputs.iter().all(|&slot| sizes[slot] == 0) {
+            return None;
+        }
+        let layouts = step
+            .inputs
+            .iter()
+            .map(|slot| slot.map_or(Layout::Plain, |slot| self.slots[slot].layout));
+        Some(step.op.prepare(&Site {
+            inputs: Operands(&shapes::operands(step, facts)),
+            outputs: &Vec::from_iter(step.outputs.iter().map(|&slot| facts[slot].clone())),
+            input_layouts: &Vec::from_iter(layouts),
+            output_layout: self.slots[step.outputs[0]].layout,
+            packed: step.inputs.iter().flatten().any(|&slot| self.slots[slot].packed),
+            isa: self.isa,
+            threads: self.threads,
+        }))
+    }
+
+    /// One for each home, empty unless it is in work memory; then one for each step's scratch.
+    fn buffers(&self, sizes: &[usize], kernels: &[Option<Kernel>]) -> Vec<Buffer> {
+        let mut buffers = vec![Buffer { size: 0, first: usize::MAX, last: 0 }; self.homes.len()];
+        for (index, (step, kernel)) in self.steps.iter().zip(kernels).enumerate() {
+            for &slot in step.inputs.iter().flatten().chain(&step.outputs) {
+                let home = self.slots[slot].home;
+                if self.homes[home] == Home::Work {
+                    buffers[home] = Buffer {
+                        size: sizes[slot],
+                        first: buffers[home].first.min(index),
+                        last: index,
+                    };
+                }
+            }
+            buffers.push(Buffer {
+                size: kernel.as_ref().map_or(0, |kernel| kernel.scratch),
+                first: index,
+                last: index,
+            });
+        }
+        buffers
+    }
+}
