@@ -1,0 +1,61 @@
+//! Despina runs ONNX models on CPUs, fast, and in memory whose size it can tell you beforehand.
+//!
+//! A [`Session`] is a loaded model that any number of threads may run at once:
+//!
+//! ```
+//! use despina::{Options, Session, TensorView};
+//!
+//! let session = Session::open("tests/models/convnet.onnx", &Options::new().threads(2))?;
+//! let pixels = vec![0.5f32; 3 * 16 * 16];
+//! let outputs = session.run(&[("image", TensorView::from_slice(&[1, 3, 16, 16], &pixels)?)])?;
+//! assert_eq!(outputs[0].as_slice::<f32>()?.len(), 10);
+//! # Ok::<(), despina::Error>(())
+//! ```
+//!
+//! For a fixed memory budget, ask a [`Model`] for its two sizes and supply the memory. A run on
+//! shapes that have been planned then allocates nothing:
+//!
+//! ```
+//! use despina::{Buffer, Model, Options, TensorView};
+//!
+//! let options = Options::new().input_shape("image", &[1, 3, 16, 16]);
+//! let model = Model::open("tests/models/convnet.onnx", &options)?;
+//! let session = model.load_in(Buffer::zeroed(model.weight_size())?)?;
+//! let mut work = Buffer::zeroed(model.work_size()?)?;
+//!
+//! let (pixels, mut scores) = ([0.5f32; 3 * 16 * 16], Buffer::zeroed(10 * 4)?);
+//! let image = TensorView::from_slice(&[1, 3, 16, 16], &pixels)?;
+//! session.run_in(&[image], &mut [&mut scores], &mut work, None)?;
+//! # Ok::<(), despina::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod model;
+mod options;
+mod session;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use despina_compiler::{Axis, Metadata, TensorInfo};
+pub use despina_dump::{Profile, StepProfile};
+pub use despina_runtime::{Observer, Step};
+pub use despina_tensor::{
+    ALIGNMENT, Buffer, DType, Element, Error, ErrorKind, Result, StridedView, Tensor, TensorView,
+    npy,
+};
+pub use model::{Model, Plan};
+pub use options::{Options, Precision, parse_size};
+pub use session::{RunOptions, Session};
+
+/// This release's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The last line of defence: a defect in the engine fails one call, and not the host process.
+fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(despina_tensor::error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
+    })
+}

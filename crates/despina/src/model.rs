@@ -1,0 +1,217 @@
+//! A compiled model whose weights are still in their file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use despina_compiler::{self as compiler, FusedGraph, Program, Retained, SourceGraph};
+use despina_runtime::{Planner, load_weights};
+use despina_tensor::shape::List;
+use despina_tensor::{Buffer, Result, ensure, error};
+
+use crate::{Axis, Metadata, Options, Precision, Session, TensorInfo, contain};
+
+/// A checked and compiled `.onnx` or `.om` model. Opening one reads none of its large weights, and
+/// cloning one is cheap.
+#[derive(Clone)]
+pub struct Model {
+    compiled: Arc<Compiled>,
+    _retained: Retained,
+}
+
+struct Compiled {
+    source: SourceGraph,
+    planner: Planner,
+    options: Options,
+}
+
+impl Model {
+    /// Opens a file, whose format is told by its content. External data is sought beside it.
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Self::compile(options, || compiler::open(path.as_ref(), &options.shapes))
+    }
+
+    /// Reads a model from memory, which the model keeps and its sessions do not.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, options: &Options) -> Result<Self> {
+        Self::compile(options, || compiler::parse(Bytes::from_owner(bytes), &options.shapes))
+    }
+
+    fn compile(
+        options: &Options,
+        read: impl FnOnce() -> Result<(SourceGraph, Retained)>,
+    ) -> Result<Self> {
+        contain(|| {
+            let (machine, (source, retained)) = (options.machine()?, read()?);
+            let fused = if options.unfused {
+                FusedGraph::unfused(&source)
+            } else {
+                FusedGraph::new(&source)
+            };
+            let planner = Planner::new(
+                Program::new(&fused, machine.isa, machine.threads),
+                machine.memory_limit,
+            );
+            Ok(Self {
+                compiled: Arc::new(Compiled { source, planner, options: options.clone() }),
+                _retained: retained,
+            })
+        })
+    }
+
+    pub(crate) fn planner(&self) -> &Planner {
+        &self.compiled.planner
+    }
+
+    /// The inputs, in the model's order.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.compiled.source.inputs
+    }
+
+    /// The outputs, in the model's order.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.compiled.source.outputs
+    }
+
+    /// What the model's author recorded in it.
+    pub fn metadata(&self) -> &Metadata {
+        &self.compiled.source.metadata
+    }
+
+    /// How many nodes of each operator remain once constants are folded.
+    pub fn operators(&self) -> BTreeMap<String, usize> {
+        self.compiled.source.operators()
+    }
+
+    /// The instruction set that the kernels use, such as `avx512`. `DESPINA_ISA` chooses another.
+    pub fn isa(&self) -> &'static str {
+        self.planner().program.isa.name()
+    }
+
+    /// The most threads that one run uses.
+    pub fn threads(&self) -> usize {
+        self.planner().program.threads
+    }
+
+    /// The type in which products are computed.
+    pub fn precision(&self) -> Precision {
+        self.compiled.options.precision
+    }
+
+    /// See [`Options::memory_limit`].
+    pub fn memory_limit(&self) -> usize {
+        self.planner().memory_limit
+    }
+
+    /// The exact bytes of weight memory, for this release and instruction set.
+    pub fn weight_size(&self) -> usize {
+        self.planner().program.weight_size
+    }
+
+    /// The exact bytes of work memory, for this release, instruction set and thread count. With an
+    /// open axis there is no one answer: ask [`plan`](Self::plan) instead.
+    pub fn work_size(&self) -> Result<usize> {
+        let sizes = |TensorInfo { name, shape, .. }: &TensorInfo| {
+            let size = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
+            let open = || {
+                error!(
+                    InvalidInput,
+                    "the work size depends on the open shape {} of input {name:?}",
+                    List(shape)
+                )
+            };
+            shape.iter().map(size).collect::<Option<Vec<_>>>().ok_or_else(open)
+        };
+        let shapes = self.inputs().iter().map(sizes).collect::<Result<Vec<_>>>()?;
+        Ok(self.plan(&Vec::from_iter(shapes.iter().map(Vec::as_slice)))?.work_size())
+    }
+
+    /// Plans a run on inputs of these shapes, in the order of [`inputs`](Self::inputs). The model
+    /// and its sessions remember the plans of the last 64 sets of shapes.
+    pub fn plan(&self, shapes: &[&[usize]]) -> Result<Plan> {
+        let plan = contain(|| self.planner().plan(shapes.iter().copied()))?;
+        Ok(Plan { plan, compiled: self.compiled.clone() })
+    }
+
+    /// Writes an `.om` file, whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let Compiled { source, options, .. } = &*self.compiled;
+        contain(|| source.save(path.as_ref(), &|done, total| options.report(done, total)))
+    }
+
+    /// Reads and packs the weights into memory of the session's own.
+    pub fn load(&self) -> Result<Session> {
+        let (needed, limit) = (self.weight_size(), self.memory_limit());
+        ensure!(
+            needed <= limit,
+            OutOfMemory,
+            "the weights need {needed} bytes, and the memory limit is {limit}"
+        );
+        self.load_in(Buffer::zeroed(needed)?)
+    }
+
+    /// Reads and packs the weights into `weights`, which must have
+    /// [`weight_size`](Self::weight_size) bytes and start on a multiple of
+    /// [`ALIGNMENT`](crate::ALIGNMENT).
+    pub fn load_in(
+        &self,
+        weights: impl AsRef<[u8]> + AsMut<[u8]> + Send + Sync + 'static,
+    ) -> Result<Session> {
+        // Boxed first: an array would otherwise move, and lose the alignment that was checked.
+        let mut weights = Box::new(weights);
+        let Compiled { planner, options, .. } = &*self.compiled;
+        contain(|| {
+            load_weights(&planner.program, (*weights).as_mut(), &|done, total| {
+                options.report(done, total)
+            })
+        })?;
+        Ok(Session::new(
+            Self { compiled: self.compiled.clone(), _retained: Retained::default() },
+            weights,
+        ))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The sizes of a run on one set of input shapes.
+#[derive(Clone)]
+pub struct Plan {
+    plan: Arc<compiler::Plan>,
+    compiled: Arc<Compiled>,
+}
+
+impl Plan {
+    /// The exact bytes of work memory.
+    pub fn work_size(&self) -> usize {
+        self.plan.work_size
+    }
+
+    /// The shape of an output. It panics if the model has no output of that index.
+    pub fn output_shape(&self, index: usize) -> &[usize] {
+        &self.output(index).shape
+    }
+
+    /// The bytes of an output. It panics if the model has no output of that index.
+    pub fn output_size(&self, index: usize) -> usize {
+        self.output(index).range.len()
+    }
+
+    fn output(&self, index: usize) -> &compiler::PlannedTensor {
+        &self.plan.tensors[self.compiled.planner.program.outputs[index]]
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").field("work_size", &self.work_size()).finish_non_exhaustive()
+    }
+}

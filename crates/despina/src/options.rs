@@ -1,0 +1,178 @@
+//! How a model is compiled, and the defaults that the environment and the machine give.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use despina_compiler::FixedShapes;
+use despina_kernels::{Isa, MAX_THREADS, available_threads};
+use despina_tensor::{Context, Error, Result, bail, ensure, error};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// The type in which products are computed. It parses from, and displays as, `f32` or `bf16`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// IEEE single precision.
+    #[default]
+    F32,
+    /// This release refuses it when a model is opened.
+    Bf16,
+}
+
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "f32" => Ok(Self::F32),
+            "bf16" => Ok(Self::Bf16),
+            _ => bail!(InvalidInput, "the precision must be f32 or bf16, not {name:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::Bf16 => "bf16",
+        })
+    }
+}
+
+/// Parses a number of bytes, such as `512MiB`, `2GB` or `1000000`.
+pub fn parse_size(text: &str) -> Result<usize> {
+    let bytes = parse_size::parse_size(text.trim()).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or_else(|| error!(InvalidInput, "{text:?} is no size such as 512MiB, 2GB or 1000000"))
+}
+
+/// How to compile a model.
+#[derive(Clone, Default)]
+pub struct Options {
+    threads: usize,
+    memory_limit: Option<usize>,
+    pub(crate) precision: Precision,
+    pub(crate) shapes: FixedShapes,
+    pub(crate) unfused: bool,
+    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most threads that one run uses, the caller's included. Zero means `DESPINA_THREADS`, or
+    /// else the CPUs that the process may use. The count changes no bit of any answer.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// The type in which products are computed.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Fixes an input's shape. Axes of the same names in other inputs follow.
+    #[must_use]
+    pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
+        self.shapes.by_input.insert(name.into(), shape.into());
+        self
+    }
+
+    /// Fixes every input axis that the model calls `name`, if there is any.
+    #[must_use]
+    pub fn axis_size(mut self, name: &str, size: usize) -> Self {
+        self.shapes.by_axis_name.insert(name.into(), size);
+        self
+    }
+
+    /// With `false`, every node is a step of its own, so that an observer sees every tensor.
+    #[must_use]
+    pub fn fusion(self, enabled: bool) -> Self {
+        Self { unfused: !enabled, ..self }
+    }
+
+    /// The most bytes that the weights may take, and likewise one run's work memory and outputs.
+    /// The default is `DESPINA_MEMORY_LIMIT`, or else three quarters of the memory that the machine
+    /// or the container has.
+    #[must_use]
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Is called with the bytes done and the bytes in all, while weights are loaded or saved.
+    #[must_use]
+    pub fn progress(self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(report)), ..self }
+    }
+
+    pub(crate) fn report(&self, done: u64, total: u64) {
+        if let Some(report) = &self.progress {
+            report(done, total);
+        }
+    }
+
+    pub(crate) fn machine(&self) -> Result<Machine> {
+        ensure!(
+            self.precision == Precision::F32,
+            Unsupported,
+            "precision {} is not supported",
+            self.precision
+        );
+        let count = |text: &str| {
+            text.parse().map_err(|_| error!(InvalidInput, "{text:?} is no number of threads"))
+        };
+        let threads = match self.threads {
+            0 => variable("DESPINA_THREADS", count)?
+                .filter(|&threads| threads > 0)
+                .unwrap_or_else(available_threads),
+            threads => threads,
+        };
+        ensure!(
+            threads <= MAX_THREADS,
+            InvalidInput,
+            "{threads} threads were asked for, and the limit is {MAX_THREADS}"
+        );
+        let memory_limit = match self.memory_limit {
+            None => {
+                variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(default_memory_limit)
+            }
+            Some(bytes) => bytes,
+        };
+        Ok(Machine {
+            isa: variable("DESPINA_ISA", Isa::named)?.unwrap_or_else(Isa::best),
+            threads,
+            memory_limit,
+        })
+    }
+}
+
+pub(crate) struct Machine {
+    pub isa: Isa,
+    pub threads: usize,
+    pub memory_limit: usize,
+}
+
+/// An empty variable counts as unset.
+fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    let value = std::env::var_os(name).unwrap_or_default();
+    let value = value.to_string_lossy();
+    Some(value.trim()).filter(|value| !value.is_empty()).map(parse).transpose().context(|| name)
+}
+
+fn default_memory_limit() -> usize {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    // Without `/proc` the total reads as zero, and then only the allocator can refuse.
+    if system.total_memory() == 0 {
+        return usize::MAX;
+    }
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    usize::try_from(total / 4 * 3).unwrap_or(usize::MAX)
+}

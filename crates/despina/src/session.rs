@@ -1,0 +1,169 @@
+//! A loaded model, and its runs.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use despina_runtime::{Memory, Watchers, WorkPool, execute};
+use despina_tensor::{Result, Tensor, TensorView, ensure, error};
+
+use crate::{Model, Observer, Options, TensorInfo, contain};
+
+/// A loaded model. Any number of threads may run it at once, and so may a child after `fork`.
+pub struct Session {
+    model: Model,
+    weights: Box<dyn AsRef<[u8]> + Send + Sync>,
+    work: WorkPool,
+}
+
+/// What is particular to one run.
+#[derive(Default)]
+pub struct RunOptions<'a> {
+    outputs: Option<&'a [&'a str]>,
+    watchers: Watchers<'a>,
+}
+
+impl<'a> RunOptions<'a> {
+    /// All the outputs, and nobody watching.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Returns these outputs, in this order.
+    #[must_use]
+    pub fn outputs(self, names: &'a [&'a str]) -> Self {
+        Self { outputs: Some(names), ..self }
+    }
+
+    /// Once `flag` is true the run ends before its next step, with
+    /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    #[must_use]
+    pub fn cancel(mut self, flag: &'a AtomicBool) -> Self {
+        self.watchers.cancel = Some(flag);
+        self
+    }
+
+    /// Shows `observer` every step.
+    #[must_use]
+    pub fn observer(mut self, observer: &'a mut dyn Observer) -> Self {
+        self.watchers.observer = Some(observer);
+        self
+    }
+}
+
+impl Session {
+    /// [`Model::open`], then [`Model::load`].
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Model::open(path, options)?.load()
+    }
+
+    pub(crate) fn new(model: Model, weights: Box<dyn AsRef<[u8]> + Send + Sync>) -> Self {
+        Self { model, weights, work: WorkPool::default() }
+    }
+
+    /// The model, for its signature and its plans. To save it or load it again, keep the
+    /// [`Model`] that was opened: a session lets go of source weights that are in memory.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Takes inputs by name, in any order, and returns all the outputs in the model's order.
+    pub fn run(&self, inputs: &[(&str, TensorView<'_>)]) -> Result<Vec<Tensor>> {
+        self.run_with(inputs, RunOptions::new())
+    }
+
+    /// As [`run`](Self::run), with options.
+    pub fn run_with(
+        &self,
+        inputs: &[(&str, TensorView<'_>)],
+        options: RunOptions<'_>,
+    ) -> Result<Vec<Tensor>> {
+        let (inputs, infos) = (self.in_order(inputs)?, self.model.outputs());
+        let wanted = options
+            .outputs
+            .map(|names| names.iter().map(|name| position("output", infos, name)).collect());
+        let wanted: Option<Vec<usize>> = wanted.transpose()?;
+        let plan = self.model.plan(&Vec::from_iter(inputs.iter().map(TensorView::shape)))?;
+        let outputs = infos
+            .iter()
+            .enumerate()
+            .map(|(index, info)| Tensor::zeros(info.dtype, plan.output_shape(index)));
+        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let mut buffers = Vec::from_iter(outputs.iter_mut().map(Tensor::bytes_mut));
+        self.work.lend(plan.work_size(), |work| {
+            self.execute(&inputs, &mut buffers, work, options.watchers)
+        })?;
+        match wanted {
+            Some(wanted) => select(outputs, &wanted),
+            None => Ok(outputs),
+        }
+    }
+
+    /// Runs in the caller's memory, and allocates nothing if the shapes have a plan already.
+    ///
+    /// Inputs and outputs are in the model's order. `work` starts on a multiple of
+    /// [`ALIGNMENT`](crate::ALIGNMENT), and each output on a multiple of its element's size.
+    /// [`Model::plan`] gives their sizes; what they hold beforehand does not matter.
+    pub fn run_in(
+        &self,
+        inputs: &[TensorView<'_>],
+        outputs: &mut [&mut [u8]],
+        work: &mut [u8],
+        observer: Option<&mut dyn Observer>,
+    ) -> Result<()> {
+        let observer = observer.map(|observer| observer as &mut dyn Observer);
+        self.execute(inputs, outputs, work, Watchers { observer, ..Watchers::default() })
+    }
+
+    fn execute(
+        &self,
+        inputs: &[TensorView],
+        outputs: &mut [&mut [u8]],
+        work: &mut [u8],
+        watchers: Watchers,
+    ) -> Result<()> {
+        let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
+        contain(|| {
+            let plan = planner.plan(inputs.iter().map(TensorView::shape))?;
+            execute(&planner.program, &plan, Memory { inputs, outputs, weights, work }, watchers)
+        })
+    }
+
+    fn in_order<'a>(&self, named: &[(&str, TensorView<'a>)]) -> Result<Vec<TensorView<'a>>> {
+        let infos = self.model.inputs();
+        let mut inputs = vec![None; infos.len()];
+        for &(name, input) in named {
+            let earlier = inputs[position("input", infos, name)?].replace(input);
+            ensure!(earlier.is_none(), InvalidInput, "input {name:?} is given twice");
+        }
+        let present = |(input, info): (Option<_>, &TensorInfo)| {
+            input.ok_or_else(|| error!(InvalidInput, "input {:?} is missing", info.name))
+        };
+        inputs.into_iter().zip(infos).map(present).collect()
+    }
+}
+
+fn position(role: &str, infos: &[TensorInfo], name: &str) -> Result<usize> {
+    infos.iter().position(|info| info.name == name).ok_or_else(|| {
+        let names = Vec::from_iter(infos.iter().map(|info| &info.name));
+        error!(InvalidInput, "the model has no {role} {name:?}; its {role}s are {names:?}")
+    })
+}
+
+/// Moves the wanted outputs out, and copies only one that is wanted again.
+fn select(outputs: Vec<Tensor>, wanted: &[usize]) -> Result<Vec<Tensor>> {
+    let (mut outputs, mut selected) =
+        (Vec::from_iter(outputs.into_iter().map(Some)), Vec::<Tensor>::new());
+    for &index in wanted {
+        let first = wanted.iter().position(|&other| other == index).expect("it is among them");
+        selected
+            .push(outputs[index].take().map_or_else(|| selected[first].view().to_tensor(), Ok)?);
+    }
+    Ok(selected)
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("model", &self.model).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,129 @@
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use despina::{Buffer, Observer, RunOptions, Step};
+use despina_compiler::{FixedShapes, FusedGraph, Program};
+use despina_kernels::{Isa, Stage, Tile, TileHook};
+use despina_runtime::{Memory, Watchers, execute, load_weights};
+
+use super::*;
+
+#[derive(Default)]
+struct Recorder(HashMap<String, Tensor>);
+
+impl Observer for Recorder {
+    fn before(&mut self, step: &Step<'_>) -> Result<()> {
+        assert_eq!(step.outputs().count(), 0);
+        step.inputs().try_for_each(|(name, tensor)| {
+            let tensor = tensor.to_tensor()?;
+            assert!(
+                self.0.get(name).is_none_or(|written| written.bytes() == tensor.bytes()),
+                "{name}"
+            );
+            self.0.insert(name.into(), tensor);
+            Ok(())
+        })
+    }
+
+    fn after(&mut self, step: &Step<'_>) -> Result<()> {
+        for (name, tensor) in step.outputs() {
+            self.0.insert(name.into(), tensor.to_tensor()?);
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn an_observer_reads_tensors_in_the_models_layout() {
+    let (case, mut recorder) = (Case::of("convnet"), Recorder::default());
+    let session = open("convnet", &Options::new());
+    let outputs =
+        session.run_with(&case.feed(), RunOptions::new().observer(&mut recorder)).unwrap();
+    assert_eq!(outputs[0].bytes(), case.run(&session).bytes());
+    // The convolution reads the image channels last, and the recorder saw the same image again.
+    assert_eq!(recorder.0["image"].bytes(), case.inputs[0].1.bytes());
+    let (pooled, means) = (&recorder.0["Relu_10_out"], &recorder.0["GlobalAveragePool_11_out"]);
+    assert_eq!(pooled.shape(), [2, 12, 6, 5]);
+    for (channel, mean) in
+        pooled.as_slice::<f32>().unwrap().chunks(30).zip(means.as_slice::<f32>().unwrap())
+    {
+        assert!((channel.iter().sum::<f32>() / 30.0 - mean).abs() <= mean * 1e-6);
+    }
+}
+
+struct Stopper<'a>(&'a AtomicBool);
+
+impl Observer for Stopper<'_> {
+    fn after(&mut self, step: &Step<'_>) -> Result<()> {
+        match step.nodes().next() {
+            Some("MaxPool_3") => Err(Error::new(ErrorKind::Internal, "the observer objects")),
+            _ => {
+                self.0.store(true, Ordering::Relaxed);
+                Ok(())
+            }
+        }
+    }
+}
+
+#[test]
+fn an_observer_or_a_flag_can_end_the_run() {
+    let (case, session, flag) =
+        (Case::of("convnet"), open("convnet", &Options::new()), AtomicBool::new(false));
+    let run = |cancel: &AtomicBool| {
+        session
+            .run_with(&case.feed(), RunOptions::new().cancel(cancel).observer(&mut Stopper(&flag)))
+    };
+    assert_refused(run(&flag), ErrorKind::Cancelled, "cancelled");
+    assert_refused(run(&AtomicBool::new(false)), ErrorKind::Internal, "the observer objects");
+}
+
+/// Counts the sums of each stage.
+#[derive(Default)]
+struct Census(Mutex<[usize; 3]>);
+
+impl TileHook for Census {
+    fn tile(&self, tile: Tile<'_>) {
+        let stage =
+            [Stage::Product, Stage::Scores, Stage::Context].iter().position(|&s| s == tile.stage);
+        self.0.lock().unwrap()[stage.unwrap()] += tile.rows.len() * tile.columns.len();
+    }
+}
+
+#[test]
+fn the_tile_hook_sees_every_product_on_every_instruction_set() {
+    let encoder = [2 * 19 * (5 * 24 + 70), 2 * 2 * 19 * 19, 2 * 19 * 24];
+    let convnet = [2 * (12 * (11 * 9 + 2 * 6 * 5) + 10), 0, 0];
+    for (name, sums) in [("encoder", encoder), ("convnet", convnet)] {
+        let (source, _retained) =
+            despina_compiler::open(&path(&format!("{name}.onnx")), &FixedShapes::default())
+                .unwrap();
+        for isa in Isa::available() {
+            let (program, case) = (Program::new(&FusedGraph::new(&source), isa, 2), Case::of(name));
+            let plan = program.plan(&case.shapes(), usize::MAX).unwrap();
+            let [mut weights, mut work] =
+                [program.weight_size, plan.work_size].map(|size| Buffer::zeroed(size).unwrap());
+            load_weights(&program, &mut weights, &|_, _| ()).unwrap();
+
+            let (census, mut output) = (
+                Census::default(),
+                Tensor::zeros(case.answer.dtype(), case.answer.shape()).unwrap(),
+            );
+            let memory = Memory {
+                inputs: &case.views(),
+                outputs: &mut [output.bytes_mut()],
+                weights: &weights,
+                work: &mut work,
+            };
+            execute(
+                &program,
+                &plan,
+                memory,
+                Watchers { hook: Some(&census), ..Watchers::default() },
+            )
+            .unwrap();
+            case.check(&output);
+            assert_eq!(*census.0.lock().unwrap(), sums, "{name} {isa:?}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Runs programs: loading weights, caching plans, and stepping through a plan under observation.
+
+mod executor;
+mod observer;
+mod plans;
+mod weights;
+mod work;
+
+pub use executor::{Memory, Watchers, execute};
+pub use observer::{Observer, Step};
+pub use plans::Planner;
+pub use weights::load_weights;
+pub use work::WorkPool;
+
+use despina_tensor::{ALIGNMENT, Result, ensure};
+
+/// Checks memory that a caller has supplied.
+fn check_memory(role: &str, memory: &[u8], needed: usize) -> Result<()> {
+    let found = memory.len();
+    ensure!(
+        found >= needed,
+        InvalidInput,
+        "the {role} memory has {found} bytes, and {needed} are needed"
+    );
+    let aligned = needed == 0 || memory.as_ptr().addr().is_multiple_of(ALIGNMENT);
+    ensure!(
+        aligned,
+        InvalidInput,
+        "the {role} memory must start on a multiple of {ALIGNMENT} bytes"
+    );
+    Ok(())
+}

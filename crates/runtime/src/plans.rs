@@ -1,0 +1,48 @@
+//! The plans of the input shapes that were used last.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use despina_compiler::{Plan, Program};
+use despina_kernels::PerProcess;
+use despina_tensor::Result;
+
+const CACHED_PLANS: usize = 64;
+
+pub struct Planner {
+    pub program: Program,
+    /// For the work memory and the outputs of one run, in bytes.
+    pub memory_limit: usize,
+    /// The most recently used first.
+    cache: PerProcess<Mutex<Vec<Arc<Plan>>>>,
+}
+
+impl Planner {
+    pub fn new(program: Program, memory_limit: usize) -> Self {
+        Self { program, memory_limit, cache: PerProcess::new() }
+    }
+
+    /// Allocates nothing if the shapes are in the cache.
+    pub fn plan<'a>(&self, shapes: impl Iterator<Item = &'a [usize]> + Clone) -> Result<Arc<Plan>> {
+        let matches = |plan: &Arc<Plan>| {
+            self.program.inputs.iter().map(|&slot| &plan.tensors[slot].shape[..]).eq(shapes.clone())
+        };
+        {
+            let mut cache = self.cache();
+            if let Some(index) = cache.iter().position(matches) {
+                cache[..=index].rotate_right(1);
+                return Ok(cache[0].clone());
+            }
+        }
+        // Planned without the lock, so that a new shape holds up no other caller.
+        let plan = Arc::new(self.program.plan(&Vec::from_iter(shapes.clone()), self.memory_limit)?);
+        let mut cache = self.cache();
+        cache.retain(|other| !matches(other));
+        cache.truncate(CACHED_PLANS - 1);
+        cache.insert(0, plan.clone());
+        Ok(plan)
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Vec<Arc<Plan>>> {
+        self.cache.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

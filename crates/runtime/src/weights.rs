@@ -1,0 +1,35 @@
+//! Filling weight memory.
+
+use despina_compiler::{Program, Weight};
+use despina_kernels::{Cpu, Team};
+use despina_ops::{elements, elements_mut};
+use despina_tensor::{Buffer, Context, Result};
+
+/// Reads and packs one constant at a time, so the peak is the weight memory and the largest of
+/// them. `progress` is given the bytes done, and of all.
+pub fn load_weights(
+    program: &Program,
+    memory: &mut [u8],
+    progress: &dyn Fn(u64, u64),
+) -> Result<()> {
+    crate::check_memory("weight", memory, program.weight_size)?;
+    let team = Team::new(program.threads);
+    let to_pack = program.weights.iter().filter(|weight| weight.packing.is_some());
+    let mut unpacked =
+        Buffer::zeroed(to_pack.map(|weight| weight.constant.bytes()).max().unwrap_or(0))?;
+    let total = program.weights.iter().map(|weight| weight.constant.bytes() as u64).sum();
+    let mut done = 0;
+    for Weight { name, constant, packing, range } in &program.weights {
+        let (target, place) = (&mut memory[range.clone()], || format!("weights {name:?}"));
+        if let Some(packing) = packing {
+            let unpacked = &mut unpacked[..constant.bytes()];
+            constant.read(unpacked).context(place)?;
+            packing.pack(&Cpu::new(program.isa, &team), elements(unpacked), elements_mut(target));
+        } else {
+            constant.read(target).context(place)?;
+        }
+        done += constant.bytes() as u64;
+        progress(done, total);
+    }
+    Ok(())
+}
