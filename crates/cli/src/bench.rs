@@ -1,0 +1,190 @@
+//! `despina bench`.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use despina::{Axis, Model, Profile, RunOptions, Session, Tensor, TensorInfo, TensorView};
+use serde_json::{Value, json};
+
+use crate::elements::sample;
+use crate::inputs::{InputArgs, named};
+use crate::inspect::describe_engine;
+use crate::options::SessionArgs;
+use crate::profile::{self, milliseconds};
+use crate::progress::Progress;
+use crate::terminal::{facts, note, size, tensor_type};
+
+/// Time a model, and with --profile each of its steps
+///
+/// An input without a file is made up: random floats from 0 to 1, or integers that are all 1. Its
+/// axes that are still open get the size 1.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  despina bench resnet50.onnx --threads 2 --profile
+  despina bench bert.onnx --axis batch=8 --axis sequence=128 --runs 20 --json")]
+pub struct Args {
+    /// Also show the time of each operator and each step
+    #[arg(long)]
+    profile: bool,
+
+    /// Keep running for this long
+    #[arg(long, default_value = "3", value_parser = parse_seconds, conflicts_with = "runs")]
+    seconds: Duration,
+
+    /// Run this many times, however long it takes
+    #[arg(long, value_name = "COUNT")]
+    runs: Option<NonZeroU32>,
+
+    /// Runs to make before the timed ones
+    #[arg(long, value_name = "COUNT", default_value_t = 3)]
+    warmup: u32,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    inputs: InputArgs,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.context("expected a number of seconds, such as 10 or 0.5")
+}
+
+pub fn execute(args: &Args) -> Result<String> {
+    let start = Instant::now();
+    let session = args.session.load()?;
+    let load = start.elapsed();
+    let model = session.model();
+    let tensors = args.inputs.read(model.inputs(), |input| make_up(input, model.memory_limit()))?;
+    let inputs = named(model.inputs(), &tensors);
+
+    let mut profile = args.profile.then(Profile::new);
+    let times = measure(args, &session, &inputs, profile.as_mut())?;
+    let work_size = model.plan(&tensors.iter().map(Tensor::shape).collect::<Vec<_>>())?.work_size();
+    let report = Report { model, inputs: &inputs, work_size, load, times, profile };
+    Ok(if args.json { format!("{:#}\n", report.as_json()) } else { report.as_text() })
+}
+
+fn make_up(input: &TensorInfo, memory_limit: usize) -> Result<Tensor> {
+    let name = &input.name;
+    let fixed = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
+    let shape: Vec<_> = input.shape.iter().map(|axis| fixed(axis).unwrap_or(1)).collect();
+    if input.shape.iter().any(|axis| fixed(axis).is_none()) {
+        let open = tensor_type(input.dtype, &input.shape);
+        note(&format!(
+            "note: input {name:?} is {open}; using {shape:?} (see --input-shape, --axis)"
+        ));
+    }
+    let bytes = shape.iter().fold(input.dtype.size(), |bytes, &axis| bytes.saturating_mul(axis));
+    ensure!(
+        bytes <= memory_limit,
+        "input {name:?} of shape {shape:?} exceeds the memory limit of {}",
+        size(memory_limit)
+    );
+    sample(input.dtype, &shape).with_context(|| format!("input {name:?}"))
+}
+
+/// The time of each run, shortest first. There is at least one.
+fn measure(
+    args: &Args,
+    session: &Session,
+    inputs: &[(&str, TensorView<'_>)],
+    mut profile: Option<&mut Profile>,
+) -> Result<Vec<Duration>> {
+    let progress = Progress::share("Timing");
+    let report = progress.reporter();
+    for _ in 0..args.warmup {
+        report(0, 1);
+        session.run(inputs)?;
+    }
+    let (mut times, first_start) = (Vec::new(), Instant::now());
+    loop {
+        let mut options = RunOptions::new();
+        if let Some(profile) = profile.as_deref_mut() {
+            options = options.observer(profile);
+        }
+        let start = Instant::now();
+        session.run_with(inputs, options)?;
+        times.push(start.elapsed());
+        let (done, total) = match args.runs {
+            Some(runs) => (times.len() as u64, runs.get().into()),
+            None => (first_start.elapsed().as_millis() as u64, args.seconds.as_millis() as u64),
+        };
+        if done >= total {
+            times.sort_unstable();
+            return Ok(times);
+        }
+        report(done, total);
+    }
+}
+
+struct Report<'a> {
+    model: &'a Model,
+    inputs: &'a [(&'a str, TensorView<'a>)],
+    work_size: usize,
+    load: Duration,
+    times: Vec<Duration>,
+    profile: Option<Profile>,
+}
+
+impl Report<'_> {
+    /// Percentiles by nearest rank, in milliseconds.
+    fn latency(&self) -> [(&'static str, f64); 5] {
+        [("min", 0), ("median", 50), ("p90", 90), ("p99", 99), ("max", 100)].map(
+            |(name, percent)| {
+                let rank = (self.times.len() * percent).div_ceil(100).max(1);
+                (name, milliseconds(self.times[rank - 1]))
+            },
+        )
+    }
+
+    fn runs_per_second(&self) -> f64 {
+        self.times.len() as f64 / self.times.iter().sum::<Duration>().as_secs_f64()
+    }
+
+    fn as_json(&self) -> Value {
+        let shapes: Value =
+            self.inputs.iter().map(|(name, input)| (*name, input.shape())).collect();
+        let mut report = json!({
+            "version": despina::VERSION,
+            "isa": self.model.isa(),
+            "threads": self.model.threads(),
+            "precision": self.model.precision().to_string(),
+            "input_shapes": shapes,
+            "weight_size": self.model.weight_size(),
+            "work_size": self.work_size,
+            "load_ms": milliseconds(self.load),
+            "runs": self.times.len(),
+            "runs_per_second": self.runs_per_second(),
+            "latency_ms": Value::from_iter(self.latency()),
+        });
+        if let Some(profile) = &self.profile {
+            report["steps"] = profile::as_json(profile);
+        }
+        report
+    }
+
+    fn as_text(&self) -> String {
+        let inputs = self.inputs.iter().map(|(name, input)| {
+            ("input", format!("{name} {}", tensor_type(input.dtype(), input.shape())))
+        });
+        let latency = self.latency().map(|(name, time)| format!("{name} {time:.3}"));
+        let summary = facts(inputs.chain([
+            ("engine", describe_engine(self.model)),
+            ("weight size", size(self.model.weight_size())),
+            ("work size", size(self.work_size)),
+            ("load", format!("{:.1} ms", milliseconds(self.load))),
+            ("runs", format!("{} ({:.1} per second)", self.times.len(), self.runs_per_second())),
+            ("latency, ms", latency.join(", ")),
+        ]));
+        // The summary comes last, where it stays in view after a long profile.
+        self.profile.as_ref().map(profile::as_text).unwrap_or_default() + &summary
+    }
+}

@@ -1,0 +1,51 @@
+//! Showing and making up the elements of tensors of any type.
+
+use std::fmt::Debug;
+
+use anyhow::{Result, bail};
+use despina::{DType, Element, Tensor};
+use half::{bf16, f16};
+
+const PREVIEW: usize = 8;
+
+/// The first few elements, such as `[0.5, 1.0, ...]`.
+pub fn preview(tensor: &Tensor) -> Result<String> {
+    fn show<T: Element + Debug>(tensor: &Tensor) -> Result<Vec<String>> {
+        Ok(tensor.as_slice::<T>()?.iter().take(PREVIEW).map(|value| format!("{value:?}")).collect())
+    }
+    let mut shown = match tensor.dtype() {
+        DType::Bool => tensor.bytes().iter().take(PREVIEW).map(|&b| (b != 0).to_string()).collect(),
+        DType::U8 => show::<u8>(tensor)?,
+        DType::I8 => show::<i8>(tensor)?,
+        DType::U16 => show::<u16>(tensor)?,
+        DType::I16 => show::<i16>(tensor)?,
+        DType::U32 => show::<u32>(tensor)?,
+        DType::I32 => show::<i32>(tensor)?,
+        DType::U64 => show::<u64>(tensor)?,
+        DType::I64 => show::<i64>(tensor)?,
+        DType::F16 => show::<f16>(tensor)?,
+        DType::BF16 => show::<bf16>(tensor)?,
+        DType::F32 => show::<f32>(tensor)?,
+        DType::F64 => show::<f64>(tensor)?,
+        other => bail!("cannot show {other} elements; write them with --outputs"),
+    };
+    if tensor.bytes().len() > PREVIEW * tensor.dtype().size() {
+        shown.push("...".into());
+    }
+    Ok(crate::terminal::list(&shown))
+}
+
+/// Floats are the same pseudo-random values in `0..1` each time. Integers and booleans are one,
+/// which is a valid token, an open attention mask and a safe divisor.
+pub fn sample(dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let mut tensor = Tensor::zeros(dtype, shape)?;
+    let mut random = fastrand::Rng::with_seed(0);
+    match dtype {
+        DType::F16 => tensor.as_mut_slice()?.fill_with(|| f16::from_f32(random.f32())),
+        DType::BF16 => tensor.as_mut_slice()?.fill_with(|| bf16::from_f32(random.f32())),
+        DType::F32 => tensor.as_mut_slice()?.fill_with(|| random.f32()),
+        DType::F64 => tensor.as_mut_slice()?.fill_with(|| random.f64()),
+        _ => tensor.bytes_mut().iter_mut().step_by(dtype.size()).for_each(|lowest| *lowest = 1),
+    }
+    Ok(tensor)
+}

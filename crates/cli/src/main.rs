@@ -1,0 +1,59 @@
+//! The `despina` command. Results go to standard output; progress and errors to standard error.
+
+mod bench;
+mod compile;
+mod elements;
+mod file_names;
+mod inputs;
+mod inspect;
+mod options;
+mod profile;
+mod progress;
+mod run;
+mod terminal;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+/// Compile, inspect, run, time and serve ONNX models on the CPU.
+#[derive(Parser)]
+#[command(name = "despina", version, max_term_width = 100, after_help = ENVIRONMENT)]
+enum Command {
+    Compile(compile::Args),
+    Inspect(inspect::Args),
+    Run(run::Args),
+    Bench(bench::Args),
+}
+
+const ENVIRONMENT: &str = "\
+Environment:
+  DESPINA_THREADS       Threads for one run, unless --threads is given
+  DESPINA_MEMORY_LIMIT  Memory limit, unless --memory-limit is given
+  DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2";
+
+fn main() -> ExitCode {
+    match execute(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    let report = match command {
+        Command::Compile(args) => compile::execute(&args)?,
+        Command::Inspect(args) => inspect::execute(&args)?,
+        Command::Run(args) => run::execute(&args)?,
+        Command::Bench(args) => bench::execute(&args)?,
+    };
+    match io::stdout().write_all(report.as_bytes()) {
+        // The work is done, and a reader such as `head` has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}

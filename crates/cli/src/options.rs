@@ -1,0 +1,145 @@
+//! The flags that say how to open a model, which the commands share.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use despina::{Options, Precision, Session};
+
+use crate::progress::Progress;
+
+/// What an `.om` file records.
+#[derive(clap::Args)]
+pub struct ModelArgs {
+    /// An .onnx or .om file
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+
+    /// Fix the shapes of inputs, as in 'ids:1,128;mask:1,128'
+    #[arg(long, value_name = "NAME:SIZES;...", help_heading = "Model")]
+    input_shape: Vec<String>,
+
+    /// Fix every input axis that the model calls NAME, as in batch=1
+    #[arg(long, value_name = "NAME=SIZE", help_heading = "Model")]
+    axis: Vec<String>,
+
+    /// The precision of products and convolutions: f32 (bf16 is not supported yet)
+    #[arg(long, help_heading = "Model")]
+    precision: Option<Precision>,
+}
+
+impl ModelArgs {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::new();
+        for (name, shape) in parse_each("--input-shape", &self.input_shape, parse_input_shape)? {
+            options = options.input_shape(name, &shape);
+        }
+        for (name, size) in parse_each("--axis", &self.axis, parse_axis)? {
+            options = options.axis_size(name, size);
+        }
+        if let Some(precision) = self.precision {
+            options = options.precision(precision);
+        }
+        Ok(options)
+    }
+}
+
+/// A model, and how this machine is to run it.
+#[derive(clap::Args)]
+pub struct SessionArgs {
+    #[command(flatten)]
+    pub model: ModelArgs,
+
+    /// Threads for one run [default: the CPUs that the process may use]
+    #[arg(long, value_name = "COUNT", help_heading = "Engine")]
+    threads: Option<usize>,
+
+    /// Refuse weights, or a run, that need more memory than this, as in 512MiB
+    #[arg(long, value_name = "SIZE", value_parser = despina::parse_size, help_heading = "Engine")]
+    memory_limit: Option<usize>,
+
+    /// Run each operator on its own
+    #[arg(long, help_heading = "Engine")]
+    no_fusion: bool,
+}
+
+impl SessionArgs {
+    pub fn options(&self) -> Result<Options> {
+        let options =
+            self.model.options()?.threads(self.threads.unwrap_or(0)).fusion(!self.no_fusion);
+        Ok(match self.memory_limit {
+            Some(bytes) => options.memory_limit(bytes),
+            None => options,
+        })
+    }
+
+    pub fn load(&self) -> Result<Session> {
+        let progress = Progress::bytes("Loading");
+        Ok(Session::open(&self.model.path, &self.options()?.progress(progress.reporter()))?)
+    }
+}
+
+/// Parses the entries of a flag that may be repeated, and may hold several between semicolons.
+fn parse_each<'a, T>(
+    flag: &str,
+    values: &'a [String],
+    parse: fn(&str) -> Result<(&str, T)>,
+) -> Result<Vec<(&'a str, T)>> {
+    let mut parsed: Vec<(&str, T)> = Vec::new();
+    let entries = values.iter().flat_map(|value| value.split([';', '\n'])).map(str::trim);
+    for entry in entries.filter(|entry| !entry.is_empty()) {
+        let (name, value) = parse(entry).with_context(|| format!("{flag} {entry:?}"))?;
+        ensure!(parsed.iter().all(|(seen, _)| *seen != name), "{flag} gives {name:?} twice");
+        parsed.push((name, value));
+    }
+    Ok(parsed)
+}
+
+fn parse_input_shape(entry: &str) -> Result<(&str, Vec<usize>)> {
+    // Names from TensorFlow hold a colon themselves, as in `input:0`.
+    let (name, sizes) = entry.rsplit_once(':').context("expected NAME:SIZES, as in ids:1,128")?;
+    let sizes = sizes.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']).trim();
+    Ok((name.trim(), sizes.split_terminator([',', 'x']).map(parse_size).collect::<Result<_>>()?))
+}
+
+fn parse_axis(entry: &str) -> Result<(&str, usize)> {
+    let (name, size) = entry.rsplit_once('=').context("expected NAME=SIZE, as in batch=1")?;
+    Ok((name.trim(), parse_size(size)?))
+}
+
+fn parse_size(text: &str) -> Result<usize> {
+    match text.trim() {
+        "-1" | "?" => Err(anyhow!("to leave some axes open, fix the others by name with --axis")),
+        size => size.parse().map_err(|_| anyhow!("{size:?} is not the size of an axis")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shapes(text: &str) -> Result<String> {
+        Ok(format!("{:?}", parse_each("--input-shape", &[text.into()], parse_input_shape)?))
+    }
+
+    #[test]
+    fn shapes_are_read_as_people_type_them() {
+        for text in ["a:1,8;b:0:2", " a : 1, 8 ; b:0: 2; ", "a:1x8;b:0:2", "a:[1, 8];b:0:(2,)"] {
+            assert_eq!(shapes(text).unwrap(), r#"[("a", [1, 8]), ("b:0", [2])]"#, "{text}");
+        }
+        assert_eq!(shapes("scalar:").unwrap(), r#"[("scalar", [])]"#);
+    }
+
+    #[test]
+    fn a_wrong_shape_names_its_fault() {
+        for (text, expected) in [
+            ("1,128", "expected NAME:SIZES"),
+            ("a:1,,2", r#""" is not the size"#),
+            ("a:1.5", r#""1.5" is not the size"#),
+            ("a:-1,3", "--axis"),
+            ("a:1;a:2", r#"gives "a" twice"#),
+        ] {
+            let message = format!("{:#}", shapes(text).unwrap_err());
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! `despina run`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use despina::npy;
+
+use crate::elements::preview;
+use crate::file_names::file_names;
+use crate::inputs::{InputArgs, named};
+use crate::options::SessionArgs;
+use crate::progress::Progress;
+use crate::terminal::{table, tensor_type};
+
+/// Run a model once on .npy files
+///
+/// In a folder, each tensor is NAME.npy, with any '/', '\' or '%' in its name written as %2F, %5C
+/// or %25.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  despina run bert.om --inputs in --outputs out
+  despina run bert.onnx --input ids=ids.npy --input mask=mask.npy")]
+pub struct Args {
+    #[command(flatten)]
+    inputs: InputArgs,
+
+    /// Write each output as NAME.npy in this folder, instead of showing its first values
+    #[arg(long, value_name = "DIR")]
+    outputs: Option<PathBuf>,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+pub fn execute(args: &Args) -> Result<String> {
+    let session = args.session.load()?;
+    let model = session.model();
+    let _progress = Progress::spinner("Running");
+    let inputs = args.inputs.read(model.inputs(), |input| {
+        let (name, wanted) = (&input.name, tensor_type(input.dtype, &input.shape));
+        bail!("input {name:?} ({wanted}) has no file; use --inputs DIR or --input NAME=FILE")
+    })?;
+    let tensors = session.run(&named(model.inputs(), &inputs))?;
+
+    if let Some(folder) = &args.outputs {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    let mut rows = Vec::new();
+    let outputs = model.outputs().iter().zip(file_names(model.outputs()));
+    for ((output, file_name), tensor) in outputs.zip(&tensors) {
+        let result = match &args.outputs {
+            Some(folder) => {
+                let file = folder.join(file_name);
+                npy::write(&file, tensor.view())?;
+                file.display().to_string()
+            }
+            None => preview(tensor)?,
+        };
+        rows.push([output.name.clone(), tensor_type(tensor.dtype(), tensor.shape()), result]);
+    }
+    Ok(table(0, rows))
+}
