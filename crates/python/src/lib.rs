@@ -1,0 +1,14 @@
+//! The module `despina._native`. The package in `python/despina` gives it ONNX Runtime's interface.
+
+mod arrays;
+mod errors;
+mod session;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::session::{Flag, Session};
+
+    #[pymodule_export]
+    const VERSION: &str = despina::VERSION;
+}

@@ -1,0 +1,135 @@
+//! A loaded model. Loading and running happen detached from the interpreter.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use despina::{Axis, Model, Options, RunOptions, TensorInfo};
+use pyo3::prelude::*;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
+use pyo3::types::PyDict;
+
+use crate::arrays::{DenseArray, into_array};
+use crate::errors::to_exception;
+
+/// A boolean that a run can watch without the interpreter.
+#[pyclass(frozen, module = "despina._native")]
+#[derive(Default)]
+pub struct Flag(AtomicBool);
+
+#[pymethods]
+impl Flag {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn get(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn set(&self, value: bool) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+}
+
+#[derive(FromPyObject)]
+enum Source {
+    Bytes(PyBackedBytes),
+    Path(PathBuf),
+}
+
+#[derive(IntoPyObject)]
+enum PyAxis<'a> {
+    Fixed(usize),
+    Open(Option<&'a str>),
+}
+
+/// A tensor's name, NumPy type and shape.
+type Description<'a> = (&'a str, &'static str, Vec<PyAxis<'a>>);
+
+fn describe(tensor: &TensorInfo) -> Description<'_> {
+    let shape = tensor.shape.iter().map(|axis| match axis {
+        Axis::Fixed(size) => PyAxis::Fixed(*size),
+        Axis::Open(name) => PyAxis::Open(name.as_deref()),
+    });
+    (&tensor.name, tensor.dtype.name(), shape.collect())
+}
+
+#[pyclass(frozen, module = "despina._native")]
+pub struct Session(despina::Session);
+
+#[pymethods]
+impl Session {
+    #[new]
+    #[pyo3(signature = (source, *, threads, precision, fusion, axis_sizes))]
+    fn new(
+        py: Python<'_>,
+        source: Source,
+        threads: usize,
+        precision: &str,
+        fusion: bool,
+        axis_sizes: BTreeMap<String, usize>,
+    ) -> PyResult<Self> {
+        let load = || {
+            let options =
+                Options::new().threads(threads).precision(precision.parse()?).fusion(fusion);
+            let options = axis_sizes
+                .iter()
+                .fold(options, |options, (name, &size)| options.axis_size(name, size));
+            match source {
+                Source::Bytes(bytes) => Model::from_bytes(bytes, &options)?.load(),
+                Source::Path(path) => Model::open(path, &options)?.load(),
+            }
+        };
+        py.detach(load).map(Self).map_err(to_exception)
+    }
+
+    fn inputs(&self) -> Vec<Description<'_>> {
+        self.0.model().inputs().iter().map(describe).collect()
+    }
+
+    fn outputs(&self) -> Vec<Description<'_>> {
+        self.0.model().outputs().iter().map(describe).collect()
+    }
+
+    /// The fields of ONNX Runtime's `ModelMetadata`.
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (metadata, fields) = (self.0.model().metadata(), PyDict::new(py));
+        fields.set_item("producer_name", &metadata.producer_name)?;
+        fields.set_item("graph_name", &metadata.graph_name)?;
+        fields.set_item("graph_description", &metadata.graph_description)?;
+        fields.set_item("domain", &metadata.domain)?;
+        fields.set_item("description", &metadata.description)?;
+        fields.set_item("version", metadata.model_version)?;
+        fields.set_item("custom_metadata_map", &metadata.custom)?;
+        Ok(fields)
+    }
+
+    /// No output names means every output.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        output_names: Vec<PyBackedStr>,
+        inputs: Vec<(PyBackedStr, Bound<'py, PyAny>)>,
+        terminate: Option<&Flag>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let arrays =
+            inputs.iter().map(|(name, value)| Ok((&**name, DenseArray::new(name, value)?)));
+        let arrays = arrays.collect::<PyResult<Vec<_>>>()?;
+        let views = arrays.iter().map(|(name, array)| Ok((*name, array.view()?)));
+        let views = views.collect::<PyResult<Vec<_>>>()?;
+        let output_names: Vec<&str> = output_names.iter().map(|name| &**name).collect();
+        let outputs = py.detach(|| {
+            let mut options = RunOptions::new();
+            if !output_names.is_empty() {
+                options = options.outputs(&output_names);
+            }
+            if let Some(Flag(terminate)) = terminate {
+                options = options.cancel(terminate);
+            }
+            self.0.run_with(&views, options)
+        });
+        outputs.map_err(to_exception)?.into_iter().map(|tensor| into_array(py, tensor)).collect()
+    }
+}
