@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
 use ring::digest;
+use ureq::Body;
 
 use crate::Location;
-use crate::client::{Download, is_commit, is_hex};
+use crate::client::{is_commit, is_hex};
 
 pub(crate) struct Cache {
     folder: PathBuf,
@@ -80,22 +81,22 @@ impl Cache {
         Ok(files)
     }
 
-    /// Saves `download` as `file`, whole or not at all. A blob that is already here is not read.
+    /// Saves `file`, whole or not at all. It is opened only if no blob has its `etag` yet.
     pub(crate) fn store(
         &self,
         commit: &str,
         file: &str,
-        download: Download,
-        progress: &mut dyn FnMut(u64),
+        etag: &str,
+        open: impl FnOnce() -> Result<Body>,
+        progress: &mut dyn FnMut(u64, Option<u64>),
     ) -> Result<()> {
-        let Download { etag, mut body, .. } = download;
-        let blob = self.folder.join("blobs").join(&etag);
+        let blob = self.folder.join("blobs").join(etag);
         // The Hub's Python client takes the same lock.
         let lock = File::create(with_parent(&self.locks.join(format!("{etag}.lock")))?)?;
         lock.lock()?;
         if !blob.exists() {
             let partial = blob.with_added_extension("incomplete");
-            let received = receive(&mut body, with_parent(&partial)?, &etag, progress);
+            let received = receive(open()?, with_parent(&partial)?, etag, progress);
             if received.is_err() {
                 let _ = fs::remove_file(&partial);
             }
@@ -122,16 +123,17 @@ impl fmt::Display for Cache {
 }
 
 fn receive(
-    body: &mut impl Read,
+    body: Body,
     path: &Path,
     etag: &str,
-    progress: &mut dyn FnMut(u64),
+    progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> Result<()> {
+    let (size, mut body) = (body.content_length(), body.into_reader());
     let mut file = File::create(path)?;
     let mut hash = digest::Context::new(&digest::SHA256);
     let (mut chunk, mut received) = (vec![0; 1 << 18], 0);
     loop {
-        progress(received);
+        progress(received, size);
         let length = body.read(&mut chunk).context("the transfer broke off")?;
         if length == 0 {
             break;

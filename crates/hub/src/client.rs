@@ -1,4 +1,4 @@
-//! The two requests that are made of the Hub: list a revision, and read a file.
+//! The requests that are made of the Hub: list a revision, identify a file, and read it.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,14 +6,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use ureq::http::{HeaderValue, Response};
+use ureq::http::{HeaderValue, Method, Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, BodyReader};
+use ureq::{Agent, Body};
 use url::Url;
 
 use crate::location::stays_inside;
 use crate::{Location, Settings};
 
+/// The tag of a file that the Hub keeps elsewhere.
+const LINKED_ETAG: &str = "x-linked-etag";
 const MAX_REDIRECTS: usize = 10;
 const MAX_LISTING_SIZE: u64 = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,13 +34,6 @@ pub(crate) struct Client<'a> {
 pub(crate) struct Listing {
     pub commit: String,
     pub files: Vec<String>,
-}
-
-pub(crate) struct Download {
-    /// Safe to use as a file name.
-    pub etag: String,
-    pub size: Option<u64>,
-    pub body: BodyReader<'static>,
 }
 
 /// Marks a failure of the network or of the Hub, as opposed to a refusal.
@@ -89,7 +84,7 @@ impl<'a> Client<'a> {
 
         let revision = utf8_percent_encode(&location.revision, SEGMENT);
         let path = format!("api/models/{}/revision/{revision}", location.repository());
-        let (mut response, _) = self.get(&path, location)?;
+        let mut response = self.send(Method::GET, &path, location)?;
         let body = response.body_mut().with_config().limit(MAX_LISTING_SIZE).read_to_vec();
         let body = body.context(Unreachable(self.hub_origin.clone()))?;
         let info: Info = serde_json::from_slice(&body)
@@ -99,33 +94,48 @@ impl<'a> Client<'a> {
         Ok(Listing { commit: info.sha, files: names.filter(|name| stays_inside(name)).collect() })
     }
 
-    pub(crate) fn open(&self, location: &Location, commit: &str, file: &str) -> Result<Download> {
-        let (repository, escaped) = (location.repository(), utf8_percent_encode(file, PATH));
-        let path = format!("{repository}/resolve/{commit}/{escaped}");
-        let (response, linked_etag) = self.get(&path, &location.with_file(file))?;
-        let etag = linked_etag.or_else(|| header(&response, "etag")).unwrap_or_default();
-        let etag = etag.trim_start_matches("W/").trim_matches('"').to_owned();
+    /// What the cache calls the contents of `file`. It is safe to use as a file name.
+    pub(crate) fn etag(&self, location: &Location, commit: &str, file: &str) -> Result<String> {
+        // Mirrors may give the tag only to HEAD, which is how the Hub's own client asks.
+        let response = self.send_for_file(Method::HEAD, location, commit, file)?;
+        let etag = header(&response, LINKED_ETAG).or_else(|| header(&response, "etag"));
+        let etag = etag.unwrap_or_default().trim_start_matches("W/").trim_matches('"').to_owned();
         let is_plain = etag.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        ensure!(is_plain && !etag.is_empty(), "the Hub gave {etag:?} as the ETag of {file:?}");
-        let body = response.into_body();
-        Ok(Download { etag, size: body.content_length(), body: body.into_reader() })
+        ensure!(is_plain && !etag.is_empty(), "the Hub gave {etag:?} as its ETag");
+        Ok(etag)
     }
 
-    /// The reply at the end of the redirects, and the tag that the Hub gave a file kept elsewhere.
-    fn get(&self, path: &str, subject: &Location) -> Result<(Response<Body>, Option<String>)> {
+    pub(crate) fn open(&self, location: &Location, commit: &str, file: &str) -> Result<Body> {
+        Ok(self.send_for_file(Method::GET, location, commit, file)?.into_body())
+    }
+
+    fn send_for_file(
+        &self,
+        method: Method,
+        location: &Location,
+        commit: &str,
+        file: &str,
+    ) -> Result<Response<Body>> {
+        let (repository, escaped) = (location.repository(), utf8_percent_encode(file, PATH));
+        let path = format!("{repository}/resolve/{commit}/{escaped}");
+        self.send(method, &path, &location.with_file(file))
+    }
+
+    /// Follows redirects, except that HEAD stops at one that already has the file's tag.
+    fn send(&self, method: Method, path: &str, subject: &Location) -> Result<Response<Body>> {
         let mut url = Url::parse(&format!("{}/{path}", self.endpoint))?;
-        let mut linked_etag = None;
         for _ in 0..=MAX_REDIRECTS {
             let host = url.origin().ascii_serialization();
-            let mut request = self.agent.get(url.as_str());
+            let mut request = Request::builder().method(&method).uri(url.as_str());
             if let Some(token) = self.authorization.as_ref().filter(|_| host == self.hub_origin) {
                 request = request.header("authorization", token);
             }
-            let response = request.call().context(Unreachable(host.clone()))?;
-            linked_etag = linked_etag.or_else(|| header(&response, "x-linked-etag"));
+            let response = self.agent.run(request.body(())?).context(Unreachable(host.clone()))?;
+            let is_tagged = method == Method::HEAD && response.headers().contains_key(LINKED_ETAG);
             let status = response.status();
             match (status.as_u16(), header(&response, "location")) {
-                (200, _) => return Ok((response, linked_etag)),
+                (200, _) => return Ok(response),
+                (300..=399, _) if is_tagged => return Ok(response),
                 (300..=399, Some(target)) => url = url.join(&target)?,
                 (401 | 403, _) => bail!(
                     "{host} answered {status} for {subject}. Check the name; a private or gated \

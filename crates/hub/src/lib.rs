@@ -52,10 +52,11 @@ fn download(
     // The model goes last, so that its presence in the cache vouches for its data.
     for file in files::external_data(model, files).chain([model]) {
         if !cache.path(commit, file).exists() {
-            let download = client.open(location, commit, file)?;
-            let size = download.size;
-            cache
-                .store(commit, file, download, &mut |received| progress(file, received, size))
+            let open = || client.open(location, commit, file);
+            let mut report = |received, size| progress(file, received, size);
+            client
+                .etag(location, commit, file)
+                .and_then(|etag| cache.store(commit, file, &etag, open, &mut report))
                 .with_context(|| format!("cannot download {file:?} into {cache}"))?;
         }
     }

@@ -35,8 +35,12 @@ impl Mock {
                 let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
                 let prepared =
                     replies.lock().unwrap().get(head.split(' ').nth(1).unwrap()).cloned();
+                let mut reply = prepared.unwrap_or(reply(404, "", ""));
+                if head.starts_with("HEAD") {
+                    reply.truncate(reply.find("\r\n\r\n").unwrap() + 4);
+                }
                 requests.lock().unwrap().push(head);
-                let _ = stream.write_all(prepared.unwrap_or(reply(404, "", "")).as_bytes());
+                let _ = stream.write_all(reply.as_bytes());
             }
         });
         mock
@@ -116,7 +120,7 @@ fn the_model_and_its_data_land_in_the_shared_layout_once() {
     assert_eq!(fs::read(path.with_extension("onnx_data")).unwrap(), b"onnx/model.onnx_data");
     assert_eq!(fs::read_to_string(fixture.cached("refs/main")).unwrap(), COMMIT);
     assert_eq!(last_report, Some(("onnx/model.onnx".into(), 15, Some(15))));
-    assert_eq!(fixture.hub.take_requests().len(), 3);
+    assert_eq!(fixture.hub.take_requests().len(), 5);
 
     assert_eq!(fixture.fetch("hf://acme/net"), "onnx/model.onnx");
     assert_eq!(fixture.hub.take_requests().len(), 1);
@@ -136,7 +140,7 @@ fn the_token_stays_with_the_hub() {
     let has_token = |mock: &Mock| -> Vec<_> {
         mock.take_requests().iter().map(|head| head.contains("Bearer secret")).collect()
     };
-    assert_eq!(has_token(&fixture.hub), [true; 3]);
+    assert_eq!(has_token(&fixture.hub), [true; 5]);
     assert_eq!(has_token(&storage), [false]);
 }
 
