@@ -1,0 +1,70 @@
+//! The `curl` command that is printed at start.
+
+use std::net::SocketAddr;
+
+use despina_serving::{Model, NamedTensor, Server};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{elements, reply};
+
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// A tensor of zeros with more elements than this is piped in rather than spelled out.
+const MAX_SPELLED_ZEROS: usize = 256;
+
+/// Infers on the first model for which inputs can be found, or else asks for the server's metadata.
+pub(crate) fn example_command(
+    server: &Server,
+    address: SocketAddr,
+    max_input_size: usize,
+) -> String {
+    let base = format!("http://{address}/v2");
+    let infer = |model: &Model| {
+        let latest = server.model(model.name(), "").ok()?;
+        (latest.version() == model.version()).then_some(())?;
+        infer_command(model, &base, max_input_size)
+    };
+    server.models().find_map(infer).unwrap_or_else(|| format!("curl '{base}'"))
+}
+
+fn infer_command(model: &Model, base: &str, max_input_size: usize) -> Option<String> {
+    let mut json = br#"{"inputs":["#.to_vec();
+    let mut piped_bytes = None;
+    for (index, input) in model.example_inputs(max_input_size)?.iter().enumerate() {
+        if index > 0 {
+            json.push(b',');
+        }
+        reply::write_tensor(&mut json, input, is_piped(input)).ok()?;
+        if is_piped(input) {
+            *piped_bytes.get_or_insert(0) += input.data.len();
+        }
+    }
+    let is_text = model.signature().outputs.iter().all(|spec| elements::fits_json(spec.dtype));
+    let (ending, destination) = match is_text {
+        true => ("]}", ""),
+        false => (r#"],"parameters":{"binary_data_output":true}}"#, " --output reply.bin"),
+    };
+    let json = String::from_utf8(json).ok()? + ending;
+    let length = json.len();
+    if length + piped_bytes.unwrap_or(0) > max_input_size {
+        return None;
+    }
+    let url = format!("{base}/models/{}/infer", utf8_percent_encode(model.name(), SEGMENT));
+    let (url, json) = (quote(&url), quote(&json));
+    Some(match piped_bytes {
+        None => format!("curl {url}{destination} -d {json}"),
+        Some(zeros) => format!(
+            "(printf %s {json}; head -c {zeros} /dev/zero) | curl {url}{destination} \
+             -H 'Inference-Header-Content-Length: {length}' --data-binary @-"
+        ),
+    })
+}
+
+fn is_piped(input: &NamedTensor) -> bool {
+    let is_large = input.data.len() / input.dtype.size() > MAX_SPELLED_ZEROS;
+    (is_large || !elements::fits_json(input.dtype)) && input.data.iter().all(|&byte| byte == 0)
+}
+
+/// Single quotes, within which a shell interprets nothing.
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

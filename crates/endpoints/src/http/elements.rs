@@ -1,0 +1,147 @@
+//! A tensor's elements as a JSON array, to and from their bytes with no tree in between.
+
+use std::io::{self, Write};
+
+use bytemuck::{NoUninit, Pod};
+use despina::DType;
+use despina_serving::{Quoted, Result, datatype, failure, require};
+use serde::Serialize;
+
+/// JSON has no such numbers, but Triton and Python read and write these words.
+const NON_FINITE: [(&str, f32); 3] =
+    [("NaN", f32::NAN), ("Infinity", f32::INFINITY), ("-Infinity", f32::NEG_INFINITY)];
+
+/// As in Triton, 16-bit floats travel only in binary.
+pub(super) fn fits_json(dtype: DType) -> bool {
+    !matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// Puts quotes round the [`NON_FINITE`] words outside strings, which makes the text strict JSON.
+pub(super) fn quote_non_finite(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    let (mut is_in_string, mut is_escaped, mut copied) = (false, false, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b'N' | b'I' | b'-' if !is_in_string && at >= copied => {
+                if let Some((word, _)) = NON_FINITE.iter().find(|w| text[at..].starts_with(w.0)) {
+                    result.extend([&text[copied..at], "\"", word, "\""]);
+                    copied = at + word.len();
+                }
+            }
+            _ => {}
+        }
+    }
+    result + &text[copied..]
+}
+
+/// The bytes of the `count` elements in `array`, which is valid JSON, nested in any way.
+pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Vec<u8>> {
+    require!(array.starts_with('['), "\"data\" must be an array, not {}", Quoted(array));
+    let array = Array { text: array, dtype, count };
+    match dtype {
+        DType::Bool => array.parse(|text| text.parse::<bool>().ok()),
+        DType::U8 => array.parse(|text| text.parse::<u8>().ok()),
+        DType::U16 => array.parse(|text| text.parse::<u16>().ok()),
+        DType::U32 => array.parse(|text| text.parse::<u32>().ok()),
+        DType::U64 => array.parse(|text| text.parse::<u64>().ok()),
+        DType::I8 => array.parse(|text| text.parse::<i8>().ok()),
+        DType::I16 => array.parse(|text| text.parse::<i16>().ok()),
+        DType::I32 => array.parse(|text| text.parse::<i32>().ok()),
+        DType::I64 => array.parse(|text| text.parse::<i64>().ok()),
+        DType::F32 => array.parse(|text| float(text, f32::is_finite)),
+        DType::F64 => array.parse(|text| float(text, f64::is_finite)),
+        _ => {
+            let name = datatype::name(dtype);
+            Err(failure!(InvalidArgument, "JSON cannot carry {name}; send it as binary data"))
+        }
+    }
+}
+
+/// A number that overflows the type is refused, where the parser would make it infinite.
+fn float<T: Copy + From<f32> + std::str::FromStr>(
+    text: &str,
+    is_finite: fn(T) -> bool,
+) -> Option<T> {
+    match text.strip_prefix('"') {
+        None => text.parse().ok().filter(|&value| is_finite(value)),
+        Some(rest) => {
+            let word = rest.strip_suffix('"')?;
+            Some(NON_FINITE.iter().find(|known| known.0 == word)?.1.into())
+        }
+    }
+}
+
+struct Array<'a> {
+    text: &'a str,
+    dtype: DType,
+    count: usize,
+}
+
+impl Array<'_> {
+    fn parse<T: NoUninit>(&self, parse_element: impl Fn(&str) -> Option<T>) -> Result<Vec<u8>> {
+        let is_between = |c| matches!(c, '[' | ']' | ',' | ' ' | '\t' | '\r' | '\n');
+        let mut elements = self.text.split(is_between).filter(|text| !text.is_empty());
+        // The shape is only a claim; an element takes at least two characters.
+        let mut bytes = Vec::with_capacity(self.count.min(self.text.len() / 2) * size_of::<T>());
+        for (index, text) in elements.by_ref().take(self.count).enumerate() {
+            let value = parse_element(text).ok_or_else(|| {
+                let (text, name) = (Quoted(text), datatype::name(self.dtype));
+                failure!(InvalidArgument, "element {index}, {text}, is not a valid {name}")
+            })?;
+            bytes.extend_from_slice(bytemuck::bytes_of(&value));
+        }
+        let (needed, found) = (self.count, bytes.len() / size_of::<T>() + elements.count());
+        require!(needed == found, "its shape has {needed} elements, but its data has {found}");
+        Ok(bytes)
+    }
+}
+
+/// Appends `data` as a flat array.
+pub(super) fn write(out: &mut Vec<u8>, dtype: DType, data: &[u8]) -> io::Result<()> {
+    match dtype {
+        DType::Bool => write_array(out, data, |out, byte: u8| write_plain(out, byte != 0)),
+        DType::U8 => write_array(out, data, write_plain::<u8>),
+        DType::U16 => write_array(out, data, write_plain::<u16>),
+        DType::U32 => write_array(out, data, write_plain::<u32>),
+        DType::U64 => write_array(out, data, write_plain::<u64>),
+        DType::I8 => write_array(out, data, write_plain::<i8>),
+        DType::I16 => write_array(out, data, write_plain::<i16>),
+        DType::I32 => write_array(out, data, write_plain::<i32>),
+        DType::I64 => write_array(out, data, write_plain::<i64>),
+        // As doubles, so that a client that reads doubles gets the exact values.
+        DType::F32 => write_array(out, data, |out, value: f32| write_float(out, value.into())),
+        DType::F64 => write_array(out, data, write_float),
+        _ => Err(io::Error::other(format!("JSON cannot carry {dtype}"))),
+    }
+}
+
+fn write_array<T: Pod>(
+    out: &mut Vec<u8>,
+    data: &[u8],
+    write_element: impl Fn(&mut Vec<u8>, T) -> io::Result<()>,
+) -> io::Result<()> {
+    out.push(b'[');
+    for (index, bytes) in data.chunks_exact(size_of::<T>()).enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write_element(out, bytemuck::pod_read_unaligned(bytes))?;
+    }
+    out.write_all(b"]")
+}
+
+fn write_plain<T: Serialize>(out: &mut Vec<u8>, value: T) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, &value)?)
+}
+
+fn write_float(out: &mut Vec<u8>, value: f64) -> io::Result<()> {
+    match value {
+        f64::INFINITY => out.write_all(b"Infinity"),
+        f64::NEG_INFINITY => out.write_all(b"-Infinity"),
+        _ if value.is_nan() => out.write_all(b"NaN"),
+        _ => write_plain(out, value),
+    }
+}
