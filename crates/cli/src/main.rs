@@ -10,6 +10,7 @@ mod options;
 mod profile;
 mod progress;
 mod run;
+mod serve;
 mod terminal;
 
 use std::io::{self, Write};
@@ -26,6 +27,7 @@ enum Command {
     Inspect(inspect::Args),
     Run(run::Args),
     Bench(bench::Args),
+    Serve(serve::ServeArgs),
 }
 
 const ENVIRONMENT: &str = "\
@@ -50,6 +52,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Inspect(args) => inspect::execute(&args)?,
         Command::Run(args) => run::execute(&args)?,
         Command::Bench(args) => bench::execute(&args)?,
+        Command::Serve(args) => return serve::run(args),
     };
     match io::stdout().write_all(report.as_bytes()) {
         // The work is done, and a reader such as `head` has all that it wants.
