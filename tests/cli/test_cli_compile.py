@@ -1,6 +1,7 @@
 """`compile`, `inspect`, and what all the commands do with a bad model."""
 
 import json
+import os
 import resource
 import signal
 from pathlib import Path
@@ -91,11 +92,12 @@ def test_a_bad_model_is_explained(cli, command, content, cause):
     ("arguments", "cause"),
     [
         ("compile encoder.onnx -o ./encoder.onnx", "the model itself"),
-        ("compile encoder.onnx -o in", "is a folder"),
+        ("compile encoder.onnx -o in", "not a regular file"),
         ("compile encoder.onnx -o absent/m.om", "absent/m.om"),
         ("compile encoder.onnx -o m.om --input-shape idz:1,2", "idz"),
         ("compile encoder.onnx -o m.om --input-shape ids:1,2,3", "ids"),
         ("compile encoder.onnx -o m.om --input-shape ids:-1,2", "--axis"),
+        ("compile encoder.onnx -o m.om --axis btch=1", '{"batch", "tokens"}'),
         ("compile encoder.onnx -o m.om --precision f8", "f8"),
         ("run encoder.onnx --inputs in --memory-limit 1KiB", "limit"),
         ("inspect encoder.onnx --memory-limit plenty", "plenty"),
@@ -106,13 +108,21 @@ def test_a_wrong_option_is_explained(cli, arguments, cause):
     assert Path("encoder.onnx").read_bytes() == encoder()
 
 
-@pytest.mark.parametrize(
-    ("arguments", "file"),
-    [
-        ("compile encoder.onnx -o out/m.om", "out/m.om"),
-        ("run encoder.onnx --inputs in --outputs out", "out/hidden.npy"),
-    ],
-)
+WRITERS = [
+    ("compile encoder.onnx -o out/m.om", "out/m.om"),
+    ("run encoder.onnx --inputs in --outputs out", "out/hidden.npy"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "file"), WRITERS)
+def test_a_special_file_is_never_replaced(cli, arguments, file):
+    Path("out").mkdir()
+    os.mkfifo(file)
+    assert "not a regular file" in cli.error(*arguments.split())
+    assert Path(file).is_fifo()
+
+
+@pytest.mark.parametrize(("arguments", "file"), WRITERS)
 def test_a_write_that_fails_leaves_the_old_file(cli, arguments, file):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

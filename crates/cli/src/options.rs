@@ -1,9 +1,10 @@
 //! The flags that say how to open a model, which the commands share.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use despina::{Options, Precision, Session};
+use despina::{Axis, Model, Options, Precision, Session};
 
 use crate::progress::Progress;
 
@@ -33,13 +34,30 @@ impl ModelArgs {
         for (name, shape) in parse_each("--input-shape", &self.input_shape, parse_input_shape)? {
             options = options.input_shape(name, &shape);
         }
-        for (name, size) in parse_each("--axis", &self.axis, parse_axis)? {
+        let axes = parse_each("--axis", &self.axis, parse_axis)?;
+        if !axes.is_empty() {
+            self.check_axis_names(&axes)?;
+        }
+        for (name, size) in axes {
             options = options.axis_size(name, size);
         }
         if let Some(precision) = self.precision {
             options = options.precision(precision);
         }
         Ok(options)
+    }
+
+    /// The engine passes over an unknown name, as ONNX Runtime does. Here it is a typing error.
+    fn check_axis_names(&self, axes: &[(&str, usize)]) -> Result<()> {
+        // A model that does not open as it is may yet open with the options; if not, that says why.
+        let Ok(model) = Model::open(&self.path, &Options::new()) else { return Ok(()) };
+        let known: BTreeSet<_> = (model.inputs().iter().flat_map(|input| &input.shape))
+            .filter_map(|axis| if let Axis::Open(name) = axis { name.as_deref() } else { None })
+            .collect();
+        for (name, _) in axes {
+            ensure!(known.contains(name), "--axis {name:?} is not among the open axes, {known:?}");
+        }
+        Ok(())
     }
 }
 

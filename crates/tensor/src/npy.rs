@@ -22,19 +22,22 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
         let metadata = file.metadata()?;
         decode(file, metadata.is_file().then_some(metadata.len()))
     };
-    read().context(|| path.display())
+    read().context(|| format!("{path:?}"))
 }
 
 /// Writes a file, whole or not at all.
 pub fn write(path: impl AsRef<Path>, tensor: TensorView<'_>) -> Result<()> {
     let path = path.as_ref();
+    // The final rename would put a plain file in the place of a device or a pipe.
+    let special = path.metadata().is_ok_and(|existing| !existing.is_file());
+    ensure!(!special, InvalidInput, "{path:?} exists and is not a regular file");
     let write = || {
         let mut file = AtomicWriteFile::open(path)?;
         file.write_all(&encode_header(tensor))?;
         file.write_all(tensor.bytes())?;
         file.commit()
     };
-    write().context(|| path.display())
+    write().context(|| format!("{path:?}"))
 }
 
 /// The type's code without its byte order, such as `f4`.
