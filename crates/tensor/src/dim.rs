@@ -170,10 +170,16 @@ impl Dim {
     /// Moves whole multiples out of the quotient, so that `(h - 1) / 2 + 1` is `(h + 1) / 2`.
     fn floor_div_by(&self, divisor: i64) -> Self {
         let Some(terms) = self.terms() else { return INVALID };
-        let part = |of: fn(i64, i64) -> i64| {
-            Self::sum(terms.iter().map(|(product, c)| Some((product.clone(), of(*c, divisor)))))
+        // The constant term keeps a remainder that is not negative; no other coefficient grows.
+        let split = |product: &[Atom], c: i64| match product {
+            [] => [c.div_euclid(divisor), c.rem_euclid(divisor)],
+            _ => [c / divisor, c % divisor],
         };
-        let (whole, rest) = (part(i64::div_euclid), part(i64::rem_euclid));
+        let [whole, rest] = [0, 1].map(|part| {
+            Self::sum(
+                terms.iter().map(|(product, c)| Some((product.clone(), split(product, *c)[part]))),
+            )
+        });
         match rest.known() {
             Some(_) => whole,
             None => whole + &Self::from(Atom::FloorDiv(rest, divisor.into())),

@@ -184,12 +184,14 @@ impl Stretch {
                 bound.known().map_or_else(|| (-bound).is_non_negative(), i64::is_negative);
             if from_the_end { bound + size } else { bound.clone() }
         });
+        // No axis is longer, and exporters' extremes would overflow.
+        let step = step.clamp(-(1 << 48), 1 << 48);
         let (zero, back) = (Dim::from(0), i64::from(step < 0));
         let last = size - back;
         let start = start.larger(&zero).smaller(&last);
         let end = end.larger(&(-back).into()).smaller(&last);
         let span = if step > 0 { end - &start } else { &start - &end };
-        let len = (span - 1).floor_div(&step.saturating_abs().into()) + 1;
+        let len = (span - 1).floor_div(&step.abs().into()) + 1;
         Self { start, len: len.larger(&zero), step }
     }
 }
