@@ -1,0 +1,169 @@
+"""Each fusion fires on its pattern, leaves a near miss alone, and keeps the answer either way."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from graphs import Graph, f32, floats, i64
+
+
+@pytest.fixture
+def steps(despina_bin, tmp_path):
+    """Checks a graph's answers, and gives the operators of the steps that compute them."""
+
+    def run(g, *outputs):
+        g.check(*outputs)
+        onnx.save(g.model(*outputs), tmp_path / "model.onnx")
+        for name, array in g.feeds.items():
+            np.save(tmp_path / f"{name}.npy", array)
+        command = [despina_bin, "bench", tmp_path / "model.onnx", "--inputs", tmp_path]
+        report = subprocess.check_output([*command, "--profile", "--json", "--runs", "1"])
+        return [step["operator"] for step in json.loads(report)["steps"] if step["nodes"]]
+
+    return run
+
+
+def layer_norm(g, x, axes=(-1,), power=2.0, variance_axes=None):
+    centred = g.Sub(x, g.ReduceMean(x, i64(axes)))
+    square = g.Pow(centred, f32(power)) if power else g.Mul(centred, centred)
+    variance = g.ReduceMean(square, i64(variance_axes or axes))
+    return centred, g.Div(centred, g.Sqrt(g.Add(f32(1e-3), variance)))
+
+
+@pytest.mark.parametrize(
+    ("form", "scale", "expected"),
+    [
+        ({}, (8,), ["LayerNormalization"]),
+        ({"power": None, "axes": (1, 2)}, (1, 8, 8), ["LayerNormalization"]),
+        ({}, (8, 1), ["LayerNormalization", "Mul", "Add"]),
+        ({}, (1, 1, 1, 8), ["LayerNormalization", "Mul", "Add"]),
+        ({"axes": (1,)}, (8,), None),
+        ({"power": 4.0}, (8,), None),
+        ({"variance_axes": (1, 2)}, (8,), None),
+    ],
+)
+def test_layer_norm(steps, form, scale, expected):
+    g = Graph()
+    _, normal = layer_norm(g, g.input(floats(3, 8, 8)), **form)
+    found = steps(g, g.Add(g.Mul(floats(*scale), normal), floats(*scale)))
+    assert found == expected if expected else "LayerNormalization" not in found
+
+
+def test_a_scale_after_the_bias_stays_outside_the_norm(steps):
+    g = Graph()
+    _, normal = layer_norm(g, g.input(floats(3, 8)))
+    assert steps(g, g.Mul(g.Add(normal, floats(8)), floats(8))) == ["LayerNormalization", "Mul"]
+
+
+def test_a_value_inside_a_pattern_can_be_an_output(steps):
+    g = Graph()
+    assert "LayerNormalization" not in steps(g, *layer_norm(g, g.input(floats(3, 8))))
+    g = Graph()
+    product = g.MatMul(g.input(floats(3, 8)), floats(8, 4))
+    assert steps(g, g.Relu(product), product) == ["MatMul", "Relu"]
+
+
+GELU_ORDERS = [
+    lambda g, x, gate, half: g.Mul(g.Mul(x, gate), half),
+    lambda g, x, gate, half: g.Mul(g.Mul(x, half), gate),
+    lambda g, x, gate, half: g.Mul(x, g.Mul(half, gate)),
+]
+
+
+@pytest.mark.parametrize("product", GELU_ORDERS)
+@pytest.mark.parametrize(
+    ("root", "one", "half", "fuses"),
+    [(2**0.5, 1, 0.5, True), (1.41, 1, 0.5, False), (2**0.5, 2, 0.5, False), (2**0.5, 1, 1, False)],
+)
+def test_gelu(steps, product, root, one, half, fuses):
+    g = Graph()
+    x = g.input(floats(40))
+    gate = g.Add(g.Erf(g.Div(x, f32(root))), f32(one))
+    assert (steps(g, product(g, x, gate, f32(half))) == ["Gelu"]) == fuses
+
+
+def test_gelu_needs_the_same_input_twice(steps):
+    g = Graph()
+    gate = g.Add(f32(1), g.Erf(g.Mul(g.input(floats(40)), f32(0.5**0.5))))
+    assert "Gelu" not in steps(g, g.Mul(g.Mul(g.input(floats(40)), gate), f32(0.5)))
+
+
+def attention(g, mask=None, axis=-1, key_heads=3, scale_first=False):
+    q = g.Transpose(g.input(floats(2, 7, 3, 8), ["b", "q", 3, 8]), perm=[0, 2, 1, 3])
+    k, v = (g.input(floats(2, 7, key_heads, 8), ["b", "k", key_heads, 8]) for _ in range(2))
+    k = g.Transpose(g.Transpose(k, perm=[0, 2, 1, 3]), perm=[0, 1, 3, 2])
+    if scale_first:
+        scores = g.MatMul(g.Mul(q, f32(0.6)), g.Mul(k, f32(0.6)))
+    else:
+        scores = g.Div(g.MatMul(q, k), f32(3))
+    if mask is not None:
+        axes = [{"b": "b", "q": "q", "k": "k"}.get(axis, axis) for axis in mask]
+        sizes = [{"b": 2, "q": 7, "k": 7}.get(axis, axis) for axis in mask]
+        scores = g.Add(g.input(floats(*sizes), axes), scores)
+    weights = g.Softmax(scores, axis=axis)
+    return weights, g.MatMul(weights, g.Transpose(v, perm=[0, 2, 1, 3]))
+
+
+@pytest.mark.parametrize("scale_first", [False, True])
+@pytest.mark.parametrize("mask", [None, ("b", 1, 1, "k"), (3, "q", "k"), ("q", 1), ()])
+def test_attention(steps, mask, scale_first):
+    g = Graph()
+    _, context = attention(g, mask, scale_first=scale_first)
+    assert steps(g, g.Transpose(context, perm=[0, 2, 1, 3])) == ["Attention"]
+    assert steps(g, g.Transpose(context, perm=[0, 1, 3, 2])) == ["Attention", "Transpose"]
+
+
+@pytest.mark.parametrize("form", [{"axis": 2}, {"key_heads": 1}, {"mask": (4, 1, 1, 1, "k")}])
+def test_attention_near_misses(steps, form):
+    g = Graph()
+    assert "Attention" not in steps(g, attention(g, **form)[1])
+
+
+def test_attention_weights_can_be_an_output(steps):
+    g = Graph()
+    assert "Attention" not in steps(g, *attention(g))
+
+
+def conv(g, x, *bias):
+    # Sums near 1, so that the error before a saturating function has the scale of its output.
+    return g.Conv(x, floats(6, 6, 3, 3) / 54**0.5, *bias, pads=[1] * 4)
+
+
+def norm(g, x, mean=None):
+    mean = floats(6) if mean is None else mean
+    return g.BatchNormalization(x, floats(6), floats(6), mean, floats(6) ** 2 + 0.1)
+
+
+def dense(g, x):
+    return g.MatMul(x, floats(6, 6) / 6**0.5)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda g, x: norm(g, conv(g, x)), "Conv+BatchNormalization"),
+        (lambda g, x: g.Tanh(norm(g, conv(g, x, floats(6)))), "Conv+BatchNormalization+Tanh"),
+        (lambda g, x: norm(g, g.Relu(conv(g, x))), "Conv+Relu BatchNormalization"),
+        (lambda g, x: norm(g, g.Add(x, conv(g, x))), "Conv+Add BatchNormalization"),
+        (lambda g, x: norm(g, conv(g, x), g.input(floats(6))), "Conv BatchNormalization"),
+        (lambda g, x: norm(g, dense(g, x)), "MatMul BatchNormalization"),
+        (lambda g, x: g.Relu(g.Add(g.Add(conv(g, x), floats(6, 1, 1)), x)), "Conv+Add+Add+Relu"),
+        (lambda g, x: g.Add(conv(g, x), floats(6)), "Conv Add"),
+        (lambda g, x: g.Add(conv(g, x), conv(g, x)), "Conv Conv+Add"),
+        (lambda g, x: g.Add(g.Relu(conv(g, x)), x), "Conv+Relu Add"),
+        (lambda g, x: g.Sigmoid(g.Add(x, g.Add(floats(6), dense(g, x)))), "MatMul+Add+Add+Sigmoid"),
+        (lambda g, x: g.Add(dense(g, x), floats(6, 1)), "MatMul Add"),
+        (lambda g, x: g.Add(*[dense(g, x)] * 2), "MatMul Add"),
+        (lambda g, x: g.Tanh(g.Relu(dense(g, x))), "MatMul+Relu Tanh"),
+        (lambda g, x: g.Add(g.Gemm(g.Flatten(x), floats(216, 5), beta=3.0), floats(5)), "Gemm+Add"),
+        (
+            lambda g, x: g.Add(g.Gemm(g.Flatten(x), floats(216, 5), floats(2, 1)), floats(2, 5)),
+            "Gemm+Add",
+        ),
+    ],
+)
+def test_epilogues(steps, build, expected):
+    g = Graph()
+    assert steps(g, build(g, g.input(floats(2, 6, 6, 6)))) == expected.split()

@@ -1,0 +1,160 @@
+"""Model files as tools write them, and the errors for those that cannot run."""
+
+import numpy as np
+import onnx
+import pytest
+from graphs import Graph, assert_same, f32, floats, i64
+from onnx import TensorProto, helper
+
+import despina
+
+WEIGHTS = floats(30, 20)
+
+
+@pytest.fixture
+def external(tmp_path):
+    """A model whose weights are in `folder/weights.bin`, and a way to point it elsewhere."""
+    g = Graph()
+    model = g.model(g.MatMul(g.input(np.eye(30, dtype=np.float32)), WEIGHTS))
+    (tmp_path / "folder").mkdir()
+    path = tmp_path / "folder/model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights.bin")
+
+    def run(at=path, **changes):
+        for entry in model.graph.initializer[0].external_data:
+            entry.value = changes.get(entry.key, entry.value)
+        path.write_bytes(model.SerializeToString())
+        return despina.InferenceSession(at).run(None, g.feeds)[0]
+
+    return run
+
+
+def test_external_data_is_found_beside_a_link(external, tmp_path):
+    assert_same(external(), WEIGHTS)
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "folder/weights.bin").rename(tmp_path / "blob")
+    (tmp_path / "snapshot/weights.bin").symlink_to("../blob")
+    (tmp_path / "snapshot/model.onnx").symlink_to("../folder/model.onnx")
+    assert_same(external(tmp_path / "snapshot/model.onnx"), WEIGHTS)
+
+
+def test_external_data_at_an_odd_offset_in_a_subfolder(external, tmp_path):
+    (tmp_path / "folder/données").mkdir()
+    (tmp_path / "folder/données/w 1").write_bytes(b"odd" + WEIGHTS.tobytes())
+    assert_same(external(location="./données/w 1", offset="3"), WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"location": "absent.bin"}, 'external data "absent.bin": cannot open'),
+        ({"location": "../outside.bin"}, "outside the model's folder"),
+        ({"location": "{root}/outside.bin"}, "outside the model's folder"),
+        ({"location": "pointer.bin"}, "Git LFS pointer"),
+        ({"location": ""}, "a folder"),
+        ({"offset": "1"}, "is truncated: it has 2400 bytes"),
+        ({"offset": str(2**64 - 1)}, "is truncated"),
+        ({"offset": "-1"}, '"-1" is no offset'),
+        ({"length": "8"}, "takes 2400 bytes, and its external data has 8"),
+    ],
+)
+def test_bad_external_data(external, tmp_path, changes, cause):
+    (tmp_path / "outside.bin").write_bytes(WEIGHTS.tobytes())
+    (tmp_path / "folder/pointer.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(despina.Error, match=cause):
+        external(**{key: value.format(root=tmp_path) for key, value in changes.items()})
+
+
+def test_external_data_needs_a_path(external, tmp_path):
+    with pytest.raises(despina.Error, match="must be opened by its path"):
+        despina.InferenceSession((tmp_path / "folder/model.onnx").read_bytes())
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint32", "int64", "float16", "f8"])
+@pytest.mark.parametrize("count", [3, 2000])
+def test_weights_in_typed_fields(dtype, count):
+    values = (floats(count) * 30).astype(np.int64).astype(dtype)
+    tensor = helper.make_tensor("", helper.np_dtype_to_tensor_dtype(values.dtype), [count], values)
+    g = Graph()
+    assert_same(g.session(g.Constant(value=tensor)).run(None, {})[0], values)
+
+
+def test_unsorted_nodes_and_weights_listed_as_inputs():
+    g = Graph()
+    x = g.Mul(g.Add(g.input(floats(3)), floats(3)), g.Constant(value_floats=[1.0, 2.0, 3.0]))
+    g.nodes.reverse()
+    g.inputs.append(helper.make_tensor_value_info("w0", TensorProto.FLOAT, [3]))
+    g.check(x)
+    assert [declared.name for declared in g.session(x).get_inputs()] == ["x0"]
+
+
+def test_axes_called_question_mark_are_not_tied():
+    g = Graph()
+    g.check(g.Relu(g.input(floats(2, 5), ["?", "?"])), g.Relu(g.input(floats(3, 4), [-1, None])))
+
+
+def test_one_error_lists_every_unsupported_node():
+    g = Graph()
+    x = g.input(floats(1, 2, 4, 4, 4))
+    outputs = [
+        g.Relu(g.Hardmax(g.Hardmax(x))),
+        g.Relu(x, leak=0.1),
+        g.Conv(x, floats(2, 2, 1, 1, 1)),
+        g.Custom(x, domain="org.example"),
+        g.Reshape(x, g.input(i64([-1]))),
+        g.Identity(g.input(np.array(["text"], object))),
+    ]
+    with pytest.raises(despina.Unsupported) as refusal:
+        g.session(*outputs)
+    assert str(refusal.value).splitlines()[1:] == [
+        '  Conv: windows of 3 axes are not supported: "Conv_4"',
+        '  Hardmax: the operator is not supported: "Hardmax_0", "Hardmax_1"',
+        '  Relu: attribute "leak" is not supported in opset 18: "Relu_3"',
+        '  Reshape: the shape must not depend on input data: "Reshape_6"',
+        '  input: type string is not supported: "x2"',
+        '  org.example.Custom: the operator is not supported: "Custom_5"',
+    ]
+
+
+def doubling(g, x, times):
+    for _ in range(times):
+        x = g.Concat(x, x, axis=0)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda g, x: g.Add(x, floats(4)), r"\[2, 3\] and \[4\] do not broadcast"),
+        (lambda g, x: g.Add(x, i64(1)), "must have the same type"),
+        (lambda g, x: g.Add(x, "nowhere"), 'nothing produces the tensor "nowhere"'),
+        (lambda g, x: g.Add(x, "Add_0"), "cycle"),
+        (lambda g, x: g.Add(x), "input 1 is missing"),
+        (lambda g, x: g.MatMul(x, floats(4, 4)), "inner sizes"),
+        (lambda g, x: g.Softmax(x, axis=2), "has no axis 2"),
+        (lambda g, x: g.Softmax(x, axis=0.5), "must be an integer"),
+        (lambda g, x: g.Transpose(x, perm=[1, 1]), "not distinct"),
+        (lambda g, x: g.Reshape(x, i64([4, -1])), "cannot be reshaped"),
+        (lambda g, x: g.Reshape(x, i64([2**62, 2**62])), "cannot be reshaped"),
+        (lambda g, x: g.Unsqueeze(x, i64(range(40))), "the limit is 32"),
+        (lambda g, x: g.Gather(x, i64(2)), "index 2 is out of range"),
+        (lambda g, x: g.Div(g.Cast(x, to=TensorProto.INT32), np.int32(0)), "divided by zero"),
+        (lambda g, x: g.MaxPool(g.Unsqueeze(x, i64([0])), kernel_shape=[4]), "does not fit"),
+        (lambda g, x: doubling(g, x, 70), "overflows"),
+        (lambda g, x: doubling(g, f32([1]), 45), "memory limit"),
+    ],
+)
+def test_errors_name_their_cause(build, cause):
+    g = Graph()
+    output = build(g, g.input(floats(2, 3)))
+    with pytest.raises(despina.Error, match=cause):
+        g.session(output).run(None, g.feeds)
+
+
+def test_a_size_that_changes_sign_is_refused_and_not_miscomputed():
+    g = Graph()
+    x = g.open_input(floats(8))
+    session = g.session(g.Slice(x, g.Sub(g.Shape(x), i64(5)), i64([99])))
+    assert_same(session.run(None, g.feeds)[0], g.feeds[x][3:])
+    with pytest.raises(despina.Unsupported, match="compile it for fixed input shapes"):
+        session.run(None, {x: floats(3)})
