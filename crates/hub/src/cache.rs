@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
-use ring::digest;
+use aws_lc_rs::digest;
 use ureq::Body;
 
 use crate::Location;
