@@ -59,10 +59,14 @@ pub fn mean(cpu: &Cpu, Lanes { len, stride }: Lanes, input: &[f32], output: &mut
     });
 }
 
+/// Two levels of sums keep the rounding error of a long axis small.
+fn rows_per_sum(len: usize) -> usize {
+    len.isqrt().max(64)
+}
+
 #[inline(always)]
 fn column_means<S: Simd>(simd: S, Lanes { len, stride }: Lanes, input: &[f32], means: &mut [f32]) {
-    // Two levels of sums keep the rounding error of a long axis small.
-    let block = len.isqrt().max(64);
+    let block = rows_per_sum(len);
     simd.each(
         means.len(),
         #[inline(always)]
@@ -135,7 +139,7 @@ fn softmax_row<S: Simd>(simd: S, row: &mut [f32]) {
 }
 
 #[inline(always)]
-fn softmax_columns<S: Simd>(simd: S, Lanes { stride, .. }: Lanes, matrix: &mut [f32]) {
+fn softmax_columns<S: Simd>(simd: S, Lanes { len, stride }: Lanes, matrix: &mut [f32]) {
     simd.each(
         stride,
         #[inline(always)]
@@ -144,10 +148,14 @@ fn softmax_columns<S: Simd>(simd: S, Lanes { stride, .. }: Lanes, matrix: &mut [
             for row in matrix.chunks_exact(stride) {
                 peak = peak.max(simd.load(&row[at.clone()]));
             }
-            for row in matrix.chunks_exact_mut(stride) {
-                let weight = exp_of_negative(simd, simd.load(&row[at.clone()]) - peak);
-                simd.store(&mut row[at.clone()], weight);
-                total = total + weight;
+            for block in matrix.chunks_mut(rows_per_sum(len) * stride) {
+                let mut sum = simd.splat(0.0);
+                for row in block.chunks_exact_mut(stride) {
+                    let weight = exp_of_negative(simd, simd.load(&row[at.clone()]) - peak);
+                    simd.store(&mut row[at.clone()], weight);
+                    sum = sum + weight;
+                }
+                total = total + sum;
             }
             for row in matrix.chunks_exact_mut(stride) {
                 let probability = simd.load(&row[at.clone()]) / total;
@@ -221,7 +229,7 @@ mod tests {
     use super::*;
     use crate::testing::{assert_close, each_cpu, guarded, random, same_at_any_thread_count};
 
-    const SHAPES: [[usize; 3]; 8] = [
+    const SHAPES: [[usize; 3]; 9] = [
         [1, 1, 1],
         [3, 15, 1],
         [70, 384, 1],
@@ -229,6 +237,7 @@ mod tests {
         [2, 49, 100],
         [300, 7, 3],
         [1, 300, 17],
+        [1, 200_000, 2],
         [0, 4, 2],
     ];
 

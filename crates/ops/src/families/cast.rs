@@ -74,6 +74,16 @@ fn map<A: Copy, B>(input: &[A], output: &mut [B], function: impl Fn(A) -> B) {
     input.iter().zip(output).for_each(|(&input, output)| *output = function(input));
 }
 
+/// The `f32` from which a further rounding gives what a single one from `x` would.
+fn rounded_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || !nearest.is_finite() {
+        return nearest;
+    }
+    let towards_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > x.abs());
+    f32::from_bits(towards_zero | 1)
+}
+
 macro_rules! wide {
     ($($wide:ty),+) => {$(
         wide!(@one $wide: U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
@@ -93,8 +103,8 @@ macro_rules! wide {
             fn narrow(to: DType, wide: &[Self], output: &mut [u8]) {
                 match to {
                     $(DType::$dtype => map(wide, elements_mut::<$type>(output), |x| x as _),)+
-                    DType::F16 => map(wide, elements_mut(output), |x| f16::from_f32(x as f32)),
-                    DType::BF16 => map(wide, elements_mut(output), |x| bf16::from_f32(x as f32)),
+                    DType::F16 => map(wide, elements_mut(output), |x| f16::from_f32(rounded_to_odd(x as f64))),
+                    DType::BF16 => map(wide, elements_mut(output), |x| bf16::from_f32(rounded_to_odd(x as f64))),
                     DType::Bool => map(wide, output, |x| (x != Self::default()).into()),
                     _ => unreachable!("a cast to {to}"),
                 }
