@@ -1,5 +1,7 @@
 """Model files as tools write them, and the errors for those that cannot run."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -110,9 +112,11 @@ def test_one_error_lists_every_unsupported_node():
         '  Conv: windows of 3 axes are not supported: "Conv_4"',
         '  Hardmax: the operator is not supported: "Hardmax_0", "Hardmax_1"',
         '  Relu: attribute "leak" is not supported in opset 18: "Relu_3"',
-        '  Reshape: the shape must not depend on input data: "Reshape_6"',
+        "  Reshape: the shape must follow from constants and integer arithmetic on input shapes: "
+        '"Reshape_6"',
         '  input: type string is not supported: "x2"',
         '  org.example.Custom: the operator is not supported: "Custom_5"',
+        "Later nodes whose types and shapes could not be checked: 2",
     ]
 
 
@@ -151,10 +155,38 @@ def test_errors_name_their_cause(build, cause):
         g.session(output).run(None, g.feeds)
 
 
-def test_a_size_that_changes_sign_is_refused_and_not_miscomputed():
+@pytest.mark.parametrize("only_its_shape", [False, True])
+def test_a_size_that_turns_into_minus_one_is_refused_and_not_miscomputed(only_its_shape):
     g = Graph()
-    x = g.open_input(floats(8))
-    session = g.session(g.Slice(x, g.Sub(g.Shape(x), i64(5)), i64([99])))
-    assert_same(session.run(None, g.feeds)[0], g.feeds[x][3:])
+    x, y = g.open_input(floats(8)), g.input(floats(2, 4))
+    reshaped = g.Reshape(y, g.Concat(g.Sub(g.Shape(x), i64(4)), i64([2]), axis=0))
+    output = g.Shape(reshaped) if only_its_shape else reshaped
+    g.check(output)
     with pytest.raises(despina.Unsupported, match="compile it for fixed input shapes"):
-        session.run(None, {x: floats(3)})
+        g.session(output).run(None, g.feeds | {x: floats(3)})
+
+
+def test_an_unsupported_node_that_no_output_needs_does_no_harm():
+    g = Graph()
+    x = g.input(floats(3))
+    g.Hardmax(x)
+    g.check(g.Relu(x))
+
+
+def test_folding_does_not_enlarge_the_weights(despina_bin, tmp_path):
+    g = Graph()
+    onnx.save(g.model(g.Concat(*[g.weight(floats(5000))] * 20, axis=0)), tmp_path / "m.onnx")
+    subprocess.check_call([despina_bin, "compile", "m.onnx", "-o", "m.om"], cwd=tmp_path)
+    assert (tmp_path / "m.om").stat().st_size < 21_000
+
+
+def test_a_small_part_of_large_weights_is_not_read_to_open_the_model(despina_bin, tmp_path):
+    g = Graph()
+    model = g.model(g.Slice(floats(50_000), i64([7]), i64([9])))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="w")
+    # A wrong checksum fails any reading of the data.
+    model.graph.initializer[0].external_data.add(key="crc32c", value="0")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    subprocess.check_call([despina_bin, "inspect", tmp_path / "m.onnx"])
+    with pytest.raises(despina.InvalidGraph, match="checksum"):
+        despina.InferenceSession(tmp_path / "m.onnx")

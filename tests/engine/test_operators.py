@@ -181,6 +181,47 @@ def test_arithmetic_on_open_shapes():
     )
 
 
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 8])
+def test_symbolic_bounds_of_either_sign(size):
+    g = Graph()
+    n, y = g.Shape(g.open_input(floats(size))), g.open_input(floats(10))
+    bounds = [g.Sub(n, i64(5)), g.Sub(i64(1), n), g.Sub(i64(0), n)]
+    slices = [
+        g.Slice(y, *ends) for bound in bounds for ends in [(bound, i64([END])), (i64([0]), bound)]
+    ]
+    g.check(*slices, g.Shape(g.Slice(y, i64([1]), bounds[0])))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda g, x: g.Slice(x, *i64([[-1], [-END], [2], [-1]])),
+        lambda g, x: g.Slice(x, *i64([[1], [-1], [2]])),
+        lambda g, x: g.Add(
+            x,
+            g.Concat(
+                g.Slice(x, *i64([[-3], [END], [2]])), g.Slice(x, *i64([[0], [-3], [2]])), axis=2
+            ),
+        ),
+        lambda g, x: g.Add(x, g.Reshape(g.Reshape(x, i64([-1, 2, 5])), i64([1, 2, -1]))),
+        lambda g, x: g.MaxPool(x, kernel_shape=[2], strides=[2], pads=[1, 1], ceil_mode=1),
+    ],
+)
+def test_long_chains_on_an_open_axis(layer):
+    g = Graph()
+    x = g.input(floats(1, 2, 100), [1, 2, "n"])
+    for _ in range(40):
+        x = layer(g, x)
+    g.check(x)
+
+
+def test_a_cast_to_float16_rounds_once():
+    values = np.array([65519.999, 1 + 2**-11 + 2**-40, -1 - 2**-11, 1e-300, 1e300, np.nan])
+    g = Graph()
+    [got] = g.session(g.Cast(g.input(values), to=TensorProto.FLOAT16)).run(None, g.feeds)
+    np.testing.assert_array_equal(got, [65504, 1 + 2**-10, -1, 0, np.inf, np.nan])
+
+
 def test_outputs_that_share_their_values():
     g = Graph()
     x = g.input(floats(2, 3))

@@ -11,23 +11,20 @@ use despina_tensor::{Context, Result, Tensor, ensure, error};
 
 #[derive(Clone)]
 pub struct Constant {
-    /// Concrete, and with the value if it is small.
+    /// Concrete, and with the value if that is small and cheap to get.
     pub(crate) fact: Fact,
     bulk: Option<Arc<Bulk>>,
 }
 
 enum Bulk {
     /// The checksum is the file's own, or else that of the first reading.
-    Stored {
-        store: Store,
-        offset: u64,
-        checksum: OnceLock<u32>,
-    },
+    Stored { store: Store, offset: u64, checksum: OnceLock<u32> },
     Computed {
         op: Arc<dyn Op>,
         inputs: Vec<Option<Constant>>,
         output: usize,
         steps: usize,
+        cost: usize,
     },
 }
 
@@ -76,6 +73,8 @@ impl Store {
 impl Constant {
     /// The most operators that one constant waits for. It bounds the stack and the repeated work.
     const MAX_STEPS: usize = 16;
+    /// The most bytes that are read and computed for a small result while a model is being opened.
+    const MAX_EAGER_COST: usize = 64 << 10;
 
     pub(crate) fn small(tensor: Arc<Tensor>) -> Self {
         Self { fact: Fact::constant(tensor), bulk: None }
@@ -100,13 +99,15 @@ impl Constant {
         output: usize,
     ) -> Result<Option<Self>> {
         let steps = 1 + inputs.iter().flatten().map(Self::steps).sum::<usize>();
-        let bulk = || Bulk::Computed { op: op.clone(), inputs: inputs.to_vec(), output, steps };
+        let cost = inputs.iter().flatten().map(Self::cost).fold(0, usize::saturating_add);
+        let bulk =
+            || Bulk::Computed { op: op.clone(), inputs: inputs.to_vec(), output, steps, cost };
         (steps <= Self::MAX_STEPS).then(|| Self::settle(fact, bulk())).transpose()
     }
 
     fn settle(fact: Fact, bulk: Bulk) -> Result<Self> {
         let constant = Self { fact, bulk: Some(Arc::new(bulk)) };
-        if constant.bytes() > SMALL_CONSTANT {
+        if constant.bytes() > SMALL_CONSTANT || constant.cost() > Self::MAX_EAGER_COST {
             Ok(constant)
         } else {
             Ok(Self::small(constant.tensor()?))
@@ -117,6 +118,14 @@ impl Constant {
         match self.bulk.as_deref() {
             Some(Bulk::Computed { steps, .. }) => *steps,
             _ => 0,
+        }
+    }
+
+    /// The bytes that are read and computed to get it.
+    fn cost(&self) -> usize {
+        match self.bulk.as_deref() {
+            Some(Bulk::Computed { cost, .. }) => cost.saturating_add(self.bytes()),
+            _ => self.bytes(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The graph that the source and the fused stage are both made of.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
@@ -111,23 +112,30 @@ impl Graph {
         let constant =
             |id: &Option<ValueId>| id.map_or(Some(None), |id| self[id].constant.clone().map(Some));
         let constants = inputs.iter().map(constant).collect::<Option<Vec<_>>>()?;
-        let before = constants.iter().flatten().map(Constant::bytes).fold(0, usize::saturating_add);
+        let distinct = HashSet::<_>::from_iter(inputs.iter().flatten());
+        let before = distinct
+            .into_iter()
+            .filter_map(|&id| self[id].fact.bytes())
+            .fold(0, usize::saturating_add);
         let after =
             outputs.iter().try_fold(0, |sum: usize, fact| sum.checked_add(fact.bytes()?))?;
         (op.layouts() != Layouts::ChannelsLast && after <= before.max(SMALL_CONSTANT))
             .then_some(constants)
     }
 
-    /// Drops the nodes that no output needs. A `settled` value needs no node.
-    pub fn prune(&mut self, settled: impl Fn(&Value) -> bool) {
+    /// Removes and returns the nodes that no output needs. A `settled` value needs no node.
+    pub fn prune(&mut self, settled: impl Fn(&Value) -> bool) -> Vec<Node> {
         let mut needed = vec![false; self.values.len()];
         self.outputs.iter().for_each(|output| needed[output.0] = true);
         self.nodes.reverse();
-        self.nodes.retain(|node| {
+        let unneeded = self.nodes.extract_if(.., |node| {
             let live = node.outputs.iter().any(|id| needed[id.0] && !settled(&self.values[id.0]));
             node.inputs.iter().flatten().for_each(|input| needed[input.0] |= live);
-            live
+            !live
         });
+        let mut unneeded = Vec::from_iter(unneeded);
+        unneeded.reverse();
         self.nodes.reverse();
+        unneeded
     }
 }

@@ -21,10 +21,21 @@ enum Form {
 const PLAIN: Form = Form::Stored(Layout::Plain);
 
 impl Program {
-    pub fn new(FusedGraph(graph): &FusedGraph, isa: Isa, threads: usize) -> Self {
-        let (slots, steps, inputs, outputs, weights, homes) = Default::default();
-        let program =
-            Self { isa, threads, slots, steps, inputs, outputs, weights, weight_size: 0, homes };
+    pub fn new(fused: &FusedGraph, isa: Isa, threads: usize) -> Self {
+        let graph = &fused.graph;
+        let (slots, steps, measured, inputs, outputs, weights, homes) = Default::default();
+        let program = Self {
+            isa,
+            threads,
+            slots,
+            steps,
+            measured,
+            inputs,
+            outputs,
+            weights,
+            weight_size: 0,
+            homes,
+        };
         let mut lowering = Lowering {
             graph,
             program,
@@ -37,6 +48,7 @@ impl Program {
         }
         graph.nodes.iter().for_each(|node| lowering.node(node));
         graph.outputs.iter().for_each(|&output| lowering.output(output));
+        fused.measured.iter().for_each(|node| lowering.measure(node));
         lowering.program
     }
 }
@@ -72,6 +84,14 @@ impl Lowering<'_> {
             .collect();
         let (op, label, origins) = (node.op.clone(), node.label.clone(), node.origins.clone());
         self.add_step(Step { aliases: op.is_view(), op, label, origins, inputs, outputs });
+    }
+
+    fn measure(&mut self, node: &Node) {
+        let Node { op, label, inputs, outputs, origins } = node.clone();
+        let inputs =
+            inputs.into_iter().map(|input| Some(self.slot(input?, Form::Planned))).collect();
+        let outputs = outputs.into_iter().map(|output| self.slot(output, Form::Planned)).collect();
+        self.program.measured.push(Step { op, label, origins, inputs, outputs, aliases: false });
     }
 
     /// The form in which a node wants one of its inputs.

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 use bytes::{Buf, BufMut, Bytes};
-use despina_tensor::{ALIGNMENT, Context, Result, ensure, error};
+use despina_ops::SMALL_CONSTANT;
+use despina_tensor::{ALIGNMENT, Buffer, Context, Result, ensure, error};
 use prost::Message;
 
 use crate::SourceGraph;
@@ -78,18 +79,22 @@ impl SourceGraph {
     fn write(&self, file: &mut (impl Write + Seek), progress: &dyn Fn(u64, u64)) -> Result<()> {
         let (mut model, constants) = onnx::export(self);
         let total = constants.iter().map(|(_, constant)| constant.bytes() as u64).sum();
-        let (mut buffer, mut offset, mut done) = (Vec::new(), HEADER as u64, 0);
+        let mut buffer = Buffer::zeroed(
+            constants.iter().map(|(_, constant)| constant.bytes()).max().unwrap_or(0),
+        )?;
+        let (mut offset, mut done) = (HEADER as u64, 0);
         file.write_all(&[0; HEADER])?;
         for (mut proto, constant) in constants {
-            buffer.resize(constant.bytes(), 0);
-            constant.read(&mut buffer).context(|| format!("weights {:?}", proto.name))?;
-            if constant.fact.value.is_some() {
-                proto.raw_data = Some(Bytes::copy_from_slice(&buffer));
+            let bytes = &mut buffer[..constant.bytes()];
+            constant.read(bytes).context(|| format!("weights {:?}", proto.name))?;
+            if bytes.len() <= SMALL_CONSTANT {
+                proto.raw_data = Some(Bytes::copy_from_slice(bytes));
             } else {
-                proto.point_into_same_file(offset, crc32c::crc32c(&buffer));
-                buffer.resize(buffer.len().next_multiple_of(ALIGNMENT), 0);
-                file.write_all(&buffer)?;
-                offset += buffer.len() as u64;
+                proto.point_into_same_file(offset, crc32c::crc32c(bytes));
+                let padded = bytes.len().next_multiple_of(ALIGNMENT);
+                file.write_all(bytes)?;
+                file.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
+                offset += padded as u64;
             }
             model.graph.get_or_insert_default().initializer.push(proto);
             done += constant.bytes() as u64;

@@ -17,6 +17,8 @@ pub struct Program {
     pub threads: usize,
     pub slots: Vec<Slot>,
     pub steps: Vec<Step>,
+    /// Steps that never run, because only their shapes are used.
+    pub(crate) measured: Vec<Step>,
     pub inputs: Vec<SlotId>,
     pub outputs: Vec<SlotId>,
     pub weights: Vec<Weight>,

@@ -94,7 +94,11 @@ impl Fact {
             InvalidModel,
             "a tensor has {rank} axes; the limit is {MAX_RANK}"
         );
-        ensure!(self.shape.iter().all(Dim::is_valid), OutOfMemory, "the size of {self} overflows");
+        ensure!(
+            self.shape.iter().all(Dim::is_valid),
+            OutOfMemory,
+            "the size of {self} overflows; if that is only so with open axes, fix the input shapes"
+        );
         let negative = self.shape.iter().any(|dim| dim.known().is_some_and(i64::is_negative));
         ensure!(!negative, InvalidModel, "{self} has a negative size");
         let known = Vec::from_iter(self.shape.iter().filter_map(Dim::size));
@@ -234,9 +238,12 @@ impl<'a> Operands<'a> {
             InvalidModel,
             "the {role} must be a list of integers, not {fact}"
         );
-        let dims = fact
-            .ints()
-            .ok_or_else(|| error!(Unsupported, "the {role} must not depend on input data"))?;
+        let dims = fact.ints().ok_or_else(|| {
+            error!(
+                Unsupported,
+                "the {role} must follow from constants and integer arithmetic on input shapes"
+            )
+        })?;
         Ok(Some(dims))
     }
 

@@ -1,23 +1,29 @@
 //! Symbolic integers: sizes that depend on the open axes of a model's inputs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{self, Display};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use crate::shape::List;
 
-/// Bounds the time and the stack that an expression can cost.
+/// Bounds the time that arithmetic on an expression can cost.
 const MAX_COMPLEXITY: usize = 512;
+/// An atom of more parts than this is named, and from then on counts as one.
+const MAX_UNNAMED: usize = 24;
+/// Bounds the stack that an expression can cost.
+const MAX_DEPTH: usize = 400;
 
 /// An integer, or a polynomial in canonical form: equal forms are equal for every input shape.
 ///
 /// Arithmetic never fails. An overflow, a division by zero or a runaway expression gives an
 /// [invalid](Self::is_valid) value, which spreads as NaN does.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dim(Form);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Form {
     Known(i64),
     Sum { terms: Arc<Terms>, complexity: usize },
@@ -27,7 +33,7 @@ enum Form {
 /// The coefficient of each sorted product of atoms. The empty product is the constant term.
 type Terms = BTreeMap<Vec<Atom>, i64>;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Atom {
     /// An open axis: never negative.
     Symbol(usize, Arc<str>),
@@ -36,12 +42,36 @@ enum Atom {
     Max(Dim, Dim),
     /// The common size of axes that are each either that size or 1.
     Broadcast(BTreeSet<Dim>),
+    Named(Named),
+}
+
+/// A large atom under its digest. A chain of slices repeats each size several times in the next, so
+/// without names, comparing and evaluating it would take exponential time.
+#[derive(Clone)]
+struct Named {
+    digest: [u64; 2],
+    depth: usize,
+    non_negative: bool,
+    atom: Arc<Atom>,
+}
+
+/// The sizes of the open axes, and what has been worked out from them.
+pub struct Bindings {
+    symbols: Vec<i64>,
+    named: HashMap<[u64; 2], Option<i64>>,
+}
+
+impl Bindings {
+    /// Open axis `i` has the size `symbols[i]`.
+    pub fn new(symbols: Vec<i64>) -> Self {
+        Self { symbols, named: HashMap::new() }
+    }
 }
 
 const INVALID: Dim = Dim(Form::Invalid);
 
 impl Dim {
-    /// The open axis whose size is at `index` of the slice given to [`eval`](Self::eval).
+    /// The open axis whose size is at `index` of the [`Bindings`].
     pub fn symbol(index: usize, name: &str) -> Self {
         Atom::Symbol(index, name.into()).into()
     }
@@ -86,8 +116,8 @@ impl Dim {
         }
     }
 
-    /// The value when open axis `i` has size `symbols[i]`; `None` if it has none.
-    pub fn eval(&self, symbols: &[i64]) -> Option<i64> {
+    /// `None` if it has no value for these sizes.
+    pub fn eval(&self, symbols: &mut Bindings) -> Option<i64> {
         match &self.0 {
             Form::Known(value) => Some(*value),
             Form::Sum { terms, .. } => terms.iter().try_fold(0i64, |sum, (product, factor)| {
@@ -143,6 +173,11 @@ impl Dim {
             (None, None) => {
                 let members = |dim: &Self| match dim.as_atom() {
                     Some(Atom::Broadcast(members)) => members.clone(),
+                    Some(Atom::Named(Named { atom, .. }))
+                        if matches!(**atom, Atom::Broadcast(_)) =>
+                    {
+                        atom.operands().into_iter().cloned().collect()
+                    }
                     _ => BTreeSet::from([dim.clone()]),
                 };
                 Atom::Broadcast(&members(self) | &members(other)).into()
@@ -210,6 +245,11 @@ impl Dim {
         }
     }
 
+    fn atoms(&self) -> impl Iterator<Item = &Atom> {
+        let terms = if let Form::Sum { terms, .. } = &self.0 { Some(terms) } else { None };
+        terms.into_iter().flat_map(|terms| terms.keys().flatten())
+    }
+
     fn as_atom(&self) -> Option<&Atom> {
         let Form::Sum { terms, .. } = &self.0 else { return None };
         match terms.first_key_value()? {
@@ -274,9 +314,13 @@ fn floor_div(a: i64, b: i64) -> Option<i64> {
 }
 
 impl Atom {
-    fn eval(&self, symbols: &[i64]) -> Option<i64> {
+    fn eval(&self, symbols: &mut Bindings) -> Option<i64> {
         match self {
-            Self::Symbol(index, _) => symbols.get(*index).copied(),
+            Self::Symbol(index, _) => symbols.symbols.get(*index).copied(),
+            Self::Named(named) => symbols.named.get(&named.digest).copied().unwrap_or_else(|| {
+                let value = named.atom.eval(symbols);
+                *symbols.named.entry(named.digest).or_insert(value)
+            }),
             Self::FloorDiv(a, b) => floor_div(a.eval(symbols)?, b.eval(symbols)?),
             Self::Min(a, b) => Some(a.eval(symbols)?.min(b.eval(symbols)?)),
             Self::Max(a, b) => Some(a.eval(symbols)?.max(b.eval(symbols)?)),
@@ -289,25 +333,82 @@ impl Atom {
     fn is_non_negative(&self) -> bool {
         match self {
             Self::Symbol(..) | Self::Broadcast(_) => true,
+            Self::Named(named) => named.non_negative,
             Self::FloorDiv(a, b) | Self::Min(a, b) => a.is_non_negative() && b.is_non_negative(),
             Self::Max(a, b) => a.is_non_negative() || b.is_non_negative(),
         }
     }
 
     fn complexity(&self) -> usize {
-        1 + match self {
-            Self::Symbol(..) => 0,
-            Self::FloorDiv(a, b) | Self::Min(a, b) | Self::Max(a, b) => {
-                a.complexity() + b.complexity()
-            }
-            Self::Broadcast(members) => members.iter().map(Dim::complexity).sum(),
+        1 + self.operands().into_iter().map(Dim::complexity).sum::<usize>()
+    }
+
+    fn operands(&self) -> Vec<&Dim> {
+        match self {
+            Self::Symbol(..) | Self::Named(_) => Vec::new(),
+            Self::FloorDiv(a, b) | Self::Min(a, b) | Self::Max(a, b) => vec![a, b],
+            Self::Broadcast(members) => members.iter().collect(),
         }
+    }
+
+    fn depth(&self) -> usize {
+        let Self::Named(named) = self else {
+            let atoms = self.operands().into_iter().flat_map(Dim::atoms);
+            return 1 + atoms.map(Self::depth).max().unwrap_or(0);
+        };
+        named.depth
     }
 }
 
 impl From<Atom> for Dim {
-    fn from(atom: Atom) -> Self {
+    fn from(mut atom: Atom) -> Self {
+        let depth = atom.depth();
+        if depth > MAX_DEPTH || !atom.operands().into_iter().all(Self::is_valid) {
+            return INVALID;
+        }
+        if atom.complexity() > MAX_UNNAMED {
+            let digest = [0u8, 1]
+                .map(|salt| BuildHasherDefault::<DefaultHasher>::new().hash_one((salt, &atom)));
+            atom = Atom::Named(Named {
+                digest,
+                depth,
+                non_negative: atom.is_non_negative(),
+                atom: atom.into(),
+            });
+        }
         Self::sum([Some((vec![atom], 1))])
+    }
+}
+
+impl PartialEq for Named {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Named {}
+
+impl PartialOrd for Named {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Named {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.digest.cmp(&other.digest)
+    }
+}
+
+impl Hash for Named {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.digest.hash(hasher);
+    }
+}
+
+impl fmt::Debug for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Named({:x})", self.digest[0])
     }
 }
 
@@ -386,6 +487,7 @@ impl Display for Atom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Symbol(_, name) => f.write_str(if name.is_empty() { "?" } else { name }),
+            Self::Named(_) => f.write_str("?"),
             Self::FloorDiv(a, b) => write!(f, "div({a}, {b})"),
             Self::Min(a, b) => write!(f, "min({a}, {b})"),
             Self::Max(a, b) => write!(f, "max({a}, {b})"),
@@ -402,6 +504,22 @@ mod tests {
         (Dim::symbol(0, "n"), Dim::symbol(1, "s"))
     }
 
+    fn at(dim: &Dim, sizes: [i64; 2]) -> Option<i64> {
+        dim.eval(&mut Bindings::new(sizes.into()))
+    }
+
+    #[test]
+    fn a_size_that_is_reused_at_every_step_stays_cheap() {
+        let crop = |size: Dim, _| {
+            ((&size - 1).smaller(&size).larger(&0.into()) - &size.smaller(&1.into()))
+                .larger(&0.into())
+        };
+        let [one, other] = [symbols().0, symbols().0].map(|size| (0..100).fold(size, crop));
+        assert_eq!((at(&one, [205, 0]), at(&one, [7, 0])), (Some(5), Some(0)));
+        assert_eq!(one, other);
+        assert!(!(0..1000).fold(one, crop).is_valid());
+    }
+
     #[test]
     fn equal_values_have_equal_forms() {
         let (n, s) = symbols();
@@ -412,7 +530,7 @@ mod tests {
         let clipped = s.smaller(&512.into());
         let common = s.broadcast(&clipped).unwrap();
         assert_eq!(common.broadcast(&s).unwrap(), common);
-        assert_eq!((common.eval(&[1, 9]), common.eval(&[1, 513])), (Some(9), None));
+        assert_eq!((at(&common, [1, 9]), at(&common, [1, 513])), (Some(9), None));
     }
 
     #[test]
@@ -442,7 +560,7 @@ mod tests {
                     4 => (a.smaller(&b), x.min(y)),
                     _ => (a.larger(&b), x.max(y)),
                 };
-                assert_eq!(dim.eval(&sizes), Some(value), "{dim} at {sizes:?}");
+                assert_eq!(at(&dim, sizes), Some(value), "{dim} at {sizes:?}");
                 assert!(value >= 0 || !dim.is_non_negative(), "{dim} at {sizes:?}");
                 pool.push((dim, value));
             }

@@ -9,7 +9,7 @@ pub mod shape;
 mod strided;
 mod tensor;
 
-pub use dim::Dim;
+pub use dim::{Bindings, Dim};
 pub use dtype::{DType, Element};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use memory::{ALIGNMENT, Buffer};

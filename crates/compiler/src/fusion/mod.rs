@@ -29,22 +29,27 @@ const SWEEPS: &[&[Fusion]] = &[
     &[epilogue::batch_norm, epilogue::bias, epilogue::residual, epilogue::activation],
 ];
 
-pub struct FusedGraph(pub(crate) Graph);
+pub struct FusedGraph {
+    pub(crate) graph: Graph,
+    /// Nodes of which only the shape is used. They never run, but each plan checks them.
+    pub(crate) measured: Vec<Node>,
+}
 
 impl FusedGraph {
     pub fn new(source: &SourceGraph) -> Self {
-        let Self(mut graph) = Self::unfused(source);
+        let Self { mut graph, measured } = Self::unfused(source);
         bypass_identities(&mut graph);
         let mut rewriter = Rewriter::new(graph);
         SWEEPS.iter().for_each(|fusions| rewriter.sweep(fusions));
-        Self(rewriter.finish())
+        Self { graph: rewriter.finish(), measured }
     }
 
     /// One operator for each node, apart from the arithmetic on shapes.
     pub fn unfused(source: &SourceGraph) -> Self {
         let mut graph = source.graph.clone();
-        graph.prune(Value::is_symbolic);
-        Self(graph)
+        let mut measured = graph.prune(Value::is_symbolic);
+        measured.retain(|node| !graph[node.outputs[0]].is_symbolic());
+        Self { graph, measured }
     }
 }
 

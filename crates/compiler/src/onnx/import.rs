@@ -45,7 +45,7 @@ pub(crate) fn import(
         unsupported: Unsupported::default(),
     };
     let inputs = importer.inputs(&proto.input, shapes)?;
-    for index in runnable_order(&proto.node)? {
+    for index in runnable_order(&proto)? {
         let origin = proto.node[index].origin(index);
         importer.node(&proto.node[index], &origin).context(|| &origin)?;
     }
@@ -217,6 +217,7 @@ impl<'a> Importer<'a> {
         for name in &proto.input {
             let id = if name.is_empty() { None } else { self.find(name)? };
             if id.is_none() && !name.is_empty() {
+                self.unsupported.unchecked += 1;
                 return Ok(false);
             }
             inputs.push(id);

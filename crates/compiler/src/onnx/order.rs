@@ -1,14 +1,16 @@
 //! An order in which a model's nodes can run. Editing tools do not always keep one.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use despina_tensor::{Result, bail};
 
-use super::NodeProto;
+use super::GraphProto;
 
-/// The nodes' indices, producers first, and otherwise as the file has them.
-pub(super) fn runnable_order(nodes: &[NodeProto]) -> Result<Vec<usize>> {
+/// The indices of the nodes that the outputs need: producers first, and otherwise as in the file.
+pub(super) fn runnable_order(
+    GraphProto { node: nodes, output: wanted, .. }: &GraphProto,
+) -> Result<Vec<usize>> {
     let outputs = nodes
         .iter()
         .enumerate()
@@ -31,12 +33,16 @@ pub(super) fn runnable_order(nodes: &[NodeProto]) -> Result<Vec<usize>> {
             ready.extend((waiting[consumer] == 0).then_some(Reverse(consumer)));
         }
     }
-    match waiting.iter().position(|&count| count > 0) {
-        Some(index) => bail!(
-            InvalidModel,
-            "the graph has a cycle that {} waits for",
-            nodes[index].origin(index)
-        ),
-        None => Ok(order),
+    if let Some(index) = waiting.iter().position(|&count| count > 0) {
+        bail!(InvalidModel, "the graph has a cycle that {} waits for", nodes[index].origin(index));
     }
+    let mut needed = HashSet::<_>::from_iter(wanted.iter().map(|output| &output.name));
+    order.reverse();
+    order.retain(|&index| {
+        let live = nodes[index].output.iter().any(|name| !name.is_empty() && needed.contains(name));
+        needed.extend(nodes[index].input.iter().filter(|_| live));
+        live
+    });
+    order.reverse();
+    Ok(order)
 }

@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 
 use despina_tensor::{ErrorKind, Result, bail};
 
-/// The names affected by each kind of thing and reason.
 #[derive(Default)]
-pub(super) struct Unsupported(BTreeMap<(String, String), Vec<String>>);
+pub(super) struct Unsupported {
+    /// The names affected by each kind of thing and reason.
+    found: BTreeMap<(String, String), Vec<String>>,
+    /// Nodes with a known operator, whose inputs come of something unsupported.
+    pub unchecked: usize,
+}
 
 impl Unsupported {
     /// Notes a result that is unsupported, and turns it into `None`. Other errors pass.
@@ -14,7 +18,7 @@ impl Unsupported {
         match result {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 let key = (kind.escape_debug().to_string(), error.to_string());
-                self.0.entry(key).or_default().push(format!("{name:?}"));
+                self.found.entry(key).or_default().push(format!("{name:?}"));
                 Ok(None)
             }
             other => other.map(Some),
@@ -22,16 +26,19 @@ impl Unsupported {
     }
 
     pub fn finish(self) -> Result<()> {
-        if self.0.is_empty() {
+        if self.found.is_empty() {
             return Ok(());
         }
         let line = |((kind, reason), names): (&(String, String), &Vec<String>)| {
             format!("\n  {kind}: {reason}: {}", names.join(", "))
         };
-        bail!(
-            Unsupported,
-            "Despina cannot run these parts of the model:{}",
-            self.0.iter().map(line).collect::<String>()
-        );
+        let mut lines = String::from_iter(self.found.iter().map(line));
+        if self.unchecked > 0 {
+            lines += &format!(
+                "\nLater nodes whose types and shapes could not be checked: {}",
+                self.unchecked
+            );
+        }
+        bail!(Unsupported, "Despina cannot run these parts of the model:{lines}");
     }
 }

@@ -2,7 +2,7 @@
 
 use despina_ops::{Fact, Operands, Value};
 use despina_tensor::shape::{List, byte_size};
-use despina_tensor::{Context, Dim, Error, ErrorKind, Result, bail, ensure, error};
+use despina_tensor::{Bindings, Context, Dim, Error, ErrorKind, Result, bail, ensure, error};
 
 use crate::{Program, Step};
 
@@ -10,14 +10,15 @@ use crate::{Program, Step};
 ///
 /// Every step's shape rule runs again, because only now can it decide what symbols left open.
 pub(super) fn concrete_facts(program: &Program, shapes: &[&[usize]]) -> Result<Vec<Fact>> {
-    let symbols = bind(program, shapes)?;
-    let expected = Vec::from_iter(program.slots.iter().map(|slot| evaluate(&slot.fact, &symbols)));
+    let mut symbols = Bindings::new(bind(program, shapes)?);
+    let expected =
+        Vec::from_iter(program.slots.iter().map(|slot| evaluate(&slot.fact, &mut symbols)));
     // What has no value for these shapes stays symbolic, and the first step to meet it says why.
     let or_symbolic = |(fact, slot): (&Option<Fact>, &crate::Slot)| {
         fact.clone().unwrap_or_else(|| slot.fact.clone())
     };
     let facts = Vec::from_iter(expected.iter().zip(&program.slots).map(or_symbolic));
-    for step in &program.steps {
+    for step in program.steps.iter().chain(&program.measured) {
         check(program, step, &facts, &expected).map_err(blame_the_input).context(|| step)?;
     }
     Ok(facts)
@@ -27,7 +28,12 @@ fn check(program: &Program, step: &Step, facts: &[Fact], expected: &[Option<Fact
     let undefined = |slot: usize| {
         error!(InvalidInput, "{:?} has no value for these input shapes", program.slots[slot].name)
     };
-    if let Some(&slot) = step.inputs.iter().flatten().find(|&&slot| expected[slot].is_none()) {
+    if let Some(&slot) = step
+        .inputs
+        .iter()
+        .flatten()
+        .find(|&&slot| expected[slot].as_ref().is_none_or(|fact| fact.validate().is_err()))
+    {
         return Err(undefined(slot));
     }
     for (found, &slot) in step.op.infer(Operands(&operands(step, facts)))?.iter().zip(&step.outputs)
@@ -56,8 +62,8 @@ pub(super) fn operands<'a>(step: &Step, facts: &'a [Fact]) -> Vec<Option<&'a Fac
     step.inputs.iter().map(|slot| slot.map(|slot| &facts[slot])).collect()
 }
 
-fn evaluate(fact: &Fact, symbols: &[i64]) -> Option<Fact> {
-    let known = |dims: &[Dim]| {
+fn evaluate(fact: &Fact, symbols: &mut Bindings) -> Option<Fact> {
+    let mut known = |dims: &[Dim]| {
         dims.iter().map(|dim| dim.eval(symbols).map(Dim::from)).collect::<Option<Vec<_>>>()
     };
     let concrete =

@@ -178,15 +178,15 @@ impl Slice {
 
 impl Stretch {
     fn new(size: &Dim, bounds: [&Dim; 2], step: i64) -> Self {
-        // A symbolic bound of unknown sign is taken to count from the front; each plan checks that.
+        let zero = Dim::from(0);
         let [start, end] = bounds.map(|bound| {
-            let from_the_end =
-                bound.known().map_or_else(|| (-bound).is_non_negative(), i64::is_negative);
-            if from_the_end { bound + size } else { bound.clone() }
+            // 1 if the bound is negative, and so counts from the end; otherwise 0.
+            let from_the_end = (-&bound.larger(&(-1).into())).larger(&zero);
+            if bound.is_non_negative() { bound.clone() } else { from_the_end * size + bound }
         });
         // No axis is longer, and exporters' extremes would overflow.
         let step = step.clamp(-(1 << 48), 1 << 48);
-        let (zero, back) = (Dim::from(0), i64::from(step < 0));
+        let back = i64::from(step < 0);
         let last = size - back;
         let start = start.larger(&zero).smaller(&last);
         let end = end.larger(&(-back).into()).smaller(&last);
