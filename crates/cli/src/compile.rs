@@ -30,9 +30,6 @@ pub fn execute(args: &Args) -> Result<String> {
     let (source, output) = (&args.model.path, &args.output);
     let same = matches!((source.canonicalize(), output.canonicalize()), (Ok(a), Ok(b)) if a == b);
     ensure!(!same, "{output:?} is the model itself; choose another name for the output");
-    // The final rename would put a plain file in the place of a device such as /dev/null.
-    let special = output.metadata().is_ok_and(|existing| !existing.is_file());
-    ensure!(!special, "{output:?} exists and is not a regular file");
 
     let progress = Progress::bytes("Compiling");
     Model::open(source, &args.model.options()?.progress(progress.reporter()))?.save(output)?;

@@ -4,9 +4,9 @@
 use std::io::{Seek, Write};
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
 use bytes::{Buf, BufMut, Bytes};
 use despina_ops::SMALL_CONSTANT;
+use despina_tensor::file::write_whole;
 use despina_tensor::{ALIGNMENT, Buffer, Context, Result, ensure, error};
 use prost::Message;
 
@@ -68,12 +68,7 @@ pub(crate) fn read(file: &Bytes) -> Result<ModelProto> {
 impl SourceGraph {
     /// Writes an `.om` file, whole or not at all. `progress` is given the bytes done, and of all.
     pub fn save(&self, path: &Path, progress: &dyn Fn(u64, u64)) -> Result<()> {
-        let write = || {
-            let mut file = AtomicWriteFile::open(path)?;
-            self.write(&mut file, progress)?;
-            Ok::<_, despina_tensor::Error>(file.commit()?)
-        };
-        write().context(|| format!("cannot write {path:?}"))
+        write_whole(path, |file| self.write(file, progress))
     }
 
     fn write(&self, file: &mut (impl Write + Seek), progress: &dyn Fn(u64, u64)) -> Result<()> {

@@ -3,6 +3,7 @@
 mod dim;
 mod dtype;
 mod error;
+pub mod file;
 pub mod memory;
 pub mod npy;
 pub mod shape;

@@ -7,8 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
-
+use crate::file::write_whole;
 use crate::shape::{byte_size, offset, strides};
 use crate::{ALIGNMENT, Context, DType, Result, Tensor, TensorView, bail, ensure, error};
 
@@ -27,17 +26,10 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
 
 /// Writes a file, whole or not at all.
 pub fn write(path: impl AsRef<Path>, tensor: TensorView<'_>) -> Result<()> {
-    let path = path.as_ref();
-    // The final rename would put a plain file in the place of a device or a pipe.
-    let special = path.metadata().is_ok_and(|existing| !existing.is_file());
-    ensure!(!special, InvalidInput, "{path:?} exists and is not a regular file");
-    let write = || {
-        let mut file = AtomicWriteFile::open(path)?;
+    write_whole(path.as_ref(), |file| {
         file.write_all(&encode_header(tensor))?;
-        file.write_all(tensor.bytes())?;
-        file.commit()
-    };
-    write().context(|| format!("{path:?}"))
+        Ok(file.write_all(tensor.bytes())?)
+    })
 }
 
 /// The type's code without its byte order, such as `f4`.
