@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use despina_compiler::{self as compiler, FusedGraph, Program, Retained, SourceGraph};
-use despina_runtime::{Planner, load_weights};
+use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
-use despina_tensor::{Buffer, Result, ensure, error};
+use despina_tensor::{Result, ensure, error};
 
 use crate::{Axis, Metadata, Options, Precision, Session, TensorInfo, contain};
 
@@ -148,7 +148,7 @@ impl Model {
             OutOfMemory,
             "the weights need {needed} bytes, and the memory limit is {limit}"
         );
-        self.load_in(Buffer::zeroed(needed)?)
+        self.load_in(weight_memory(&self.planner().program)?)
     }
 
     /// Reads and packs the weights into `weights`, which must have

@@ -9,7 +9,7 @@ mod work;
 pub use executor::{Memory, Watchers, execute};
 pub use observer::{Observer, Step};
 pub use plans::Planner;
-pub use weights::load_weights;
+pub use weights::{load_weights, weight_memory};
 pub use work::WorkPool;
 
 use despina_tensor::{ALIGNMENT, Result, ensure};

@@ -3,7 +3,18 @@
 use despina_compiler::{Program, Weight};
 use despina_kernels::{Cpu, Team};
 use despina_ops::{elements, elements_mut};
+use despina_tensor::memory::HUGE_PAGE;
 use despina_tensor::{Buffer, Context, Result};
+
+const SMALL_PAGE: usize = 4096;
+
+/// Memory for a caller who brings none. What is not packed, such as embeddings, is only looked up.
+pub fn weight_memory(program: &Program) -> Result<Buffer> {
+    let memory = Buffer::zeroed(program.weight_size)?;
+    let tables = program.weights.iter().filter(|weight| weight.packing.is_none());
+    tables.for_each(|table| memory.prefer_small_pages(table.range.clone()));
+    Ok(memory)
+}
 
 /// Reads and packs one constant at a time, so the peak is the weight memory and the largest of
 /// them. `progress` is given the bytes done, and of all.
@@ -14,6 +25,14 @@ pub fn load_weights(
 ) -> Result<()> {
     crate::check_memory("weight", memory, program.weight_size)?;
     let team = Team::new(program.threads);
+    // Page faults are much of a load, so all the threads take them together, first.
+    Cpu::new(program.isa, &team).for_each_part(
+        &mut memory[..program.weight_size],
+        HUGE_PAGE,
+        |_, part| {
+            part.iter_mut().step_by(SMALL_PAGE).for_each(|byte| *byte = 0);
+        },
+    );
     let to_pack = program.weights.iter().filter(|weight| weight.packing.is_some());
     let mut unpacked =
         Buffer::zeroed(to_pack.map(|weight| weight.constant.bytes()).max().unwrap_or(0))?;

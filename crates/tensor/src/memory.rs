@@ -1,7 +1,7 @@
 //! Aligned buffers and mapped files.
 
 use std::fs::File;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::{Mmap, MmapMut};
@@ -11,7 +11,8 @@ use crate::{Result, error};
 /// The alignment of work memory, weight memory and every tensor in them, in bytes.
 pub const ALIGNMENT: usize = 64;
 
-const HUGE_PAGE: usize = 2 << 20;
+/// The size of the large pages that big buffers ask for.
+pub const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -35,6 +36,17 @@ impl Buffer {
         let storage = if len < HUGE_PAGE { heap(len) } else { pages(len) };
         let storage = storage.ok_or_else(|| error!(OutOfMemory, "cannot allocate {len} bytes"))?;
         Ok(Self { storage, len })
+    }
+
+    /// Keeps huge pages out of an untouched part that will be read sparsely, and so gains nothing
+    /// from them. They can be slow to get, in a virtual machine above all.
+    #[doc(hidden)]
+    pub fn prefer_small_pages(&self, part: Range<usize>) {
+        #[cfg(target_os = "linux")]
+        if let (Storage::Pages(pages), HUGE_PAGE..) = (&self.storage, part.len()) {
+            let _ = pages.advise_range(memmap2::Advice::NoHugePage, part.start, part.len());
+        }
+        let _ = part;
     }
 }
 
