@@ -2,7 +2,7 @@
 //!
 //! A [`SourceGraph`] is checked and folded, and is what an `.om` file holds. A [`FusedGraph`] is
 //! still free of layouts and algorithms. A [`Program`] has the steps and the packed weights for one
-//! CPU. A [`Plan`] has the kernels and the offsets for one set of input shapes.
+//! device. A [`Plan`] has the kernels and the offsets for one set of input shapes.
 
 mod constant;
 mod file;
@@ -14,6 +14,7 @@ pub mod onnx;
 mod plan;
 mod program;
 mod source;
+mod target;
 
 pub use constant::{Constant, Retained};
 pub use file::{open, parse};
@@ -22,3 +23,4 @@ pub use graph::Origin;
 pub use plan::{Location, Plan, PlannedStep, PlannedTensor};
 pub use program::{Program, Slot, SlotId, Step, Weight};
 pub use source::{Axis, FixedShapes, Metadata, SourceGraph, TensorInfo};
+pub use target::Target;

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use despina_kernels::{Isa, Packing};
+use despina_kernels::Packing;
 use despina_ops::{Layouts, Materialize, Op, Operand, Operands, Relayout, View};
 use despina_tensor::{ALIGNMENT, Dim, Layout};
 
 use crate::graph::{Graph, Node, ValueId};
 use crate::program::Home;
-use crate::{FusedGraph, Program, Slot, SlotId, Step, Weight};
+use crate::{FusedGraph, Program, Slot, SlotId, Step, Target, Weight};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Form {
@@ -21,23 +21,14 @@ enum Form {
 const PLAIN: Form = Form::Stored(Layout::Plain);
 
 impl Program {
-    pub fn new(fused: &FusedGraph, isa: Isa, threads: usize) -> Self {
+    pub fn new(fused: &FusedGraph, target: &impl Target) -> Self {
         let graph = &fused.graph;
         let (slots, steps, measured, inputs, outputs, weights, homes) = Default::default();
-        let program = Self {
-            isa,
-            threads,
-            slots,
-            steps,
-            measured,
-            inputs,
-            outputs,
-            weights,
-            weight_size: 0,
-            homes,
-        };
+        let program =
+            Self { slots, steps, measured, inputs, outputs, weights, weight_size: 0, homes };
         let mut lowering = Lowering {
             graph,
+            target,
             program,
             slots: HashMap::new(),
             layouts: vec![Layout::Plain; graph.values.len()],
@@ -53,7 +44,8 @@ impl Program {
     }
 }
 
-struct Lowering<'a> {
+struct Lowering<'a, T> {
+    target: &'a T,
     graph: &'a Graph,
     program: Program,
     slots: HashMap<(ValueId, Form), SlotId>,
@@ -61,7 +53,7 @@ struct Lowering<'a> {
     layouts: Vec<Layout>,
 }
 
-impl Lowering<'_> {
+impl<T: Target> Lowering<'_, T> {
     fn node(&mut self, node: &Node) {
         let rank = self.graph[node.outputs[0]].fact.rank();
         let leads = |input: &ValueId| {
@@ -176,8 +168,7 @@ impl Lowering<'_> {
             self.graph[value].name.clone(),
             self.graph[value].constant.clone().expect("nothing else is left"),
         );
-        let packed = packing
-            .map(|packing| packing.packed_len(self.program.isa).saturating_mul(size_of::<f32>()));
+        let packed = packing.map(|packing| self.target.packed_size(&constant, &packing));
         let start = self.program.weight_size;
         let end = start.saturating_add(packed.unwrap_or(constant.bytes()));
         self.program.weight_size = end.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);

@@ -1,10 +1,10 @@
-//! The third stage: the steps and the weight memory of a model, for one CPU and any input shapes.
+//! The third stage: the steps and the weight memory of a model, for one device and any input shapes.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use despina_kernels::{Isa, Packing};
+use despina_kernels::Packing;
 use despina_ops::{Fact, Op};
 use despina_tensor::Layout;
 
@@ -13,8 +13,6 @@ use crate::{Constant, Origin};
 pub type SlotId = usize;
 
 pub struct Program {
-    pub isa: Isa,
-    pub threads: usize,
     pub slots: Vec<Slot>,
     pub steps: Vec<Step>,
     /// Steps that never run, because only their shapes are used.

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use despina_compiler::{self as compiler, FusedGraph, Program, Retained, SourceGraph};
+use despina_compiler::{self as compiler, FusedGraph, Retained, SourceGraph};
+use despina_ops::Host;
 use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
 use despina_tensor::{Result, ensure, error};
@@ -23,7 +24,7 @@ pub struct Model {
 
 struct Compiled {
     source: SourceGraph,
-    planner: Planner,
+    planner: Planner<Host>,
     options: Options,
 }
 
@@ -50,7 +51,8 @@ impl Model {
                 FusedGraph::new(&source)
             };
             let planner = Planner::new(
-                Program::new(&fused, machine.isa, machine.threads),
+                &fused,
+                Host { isa: machine.isa, threads: machine.threads },
                 machine.memory_limit,
             );
             Ok(Self {
@@ -60,7 +62,7 @@ impl Model {
         })
     }
 
-    pub(crate) fn planner(&self) -> &Planner {
+    pub(crate) fn planner(&self) -> &Planner<Host> {
         &self.compiled.planner
     }
 
@@ -86,12 +88,12 @@ impl Model {
 
     /// The instruction set that the kernels use, such as `avx512`. `DESPINA_ISA` chooses another.
     pub fn isa(&self) -> &'static str {
-        self.planner().program.isa.name()
+        self.planner().target.isa.name()
     }
 
     /// The most threads that one run uses.
     pub fn threads(&self) -> usize {
-        self.planner().program.threads
+        self.planner().target.threads
     }
 
     /// The type in which products are computed.
@@ -162,9 +164,7 @@ impl Model {
         let mut weights = Box::new(weights);
         let Compiled { planner, options, .. } = &*self.compiled;
         contain(|| {
-            load_weights(&planner.program, (*weights).as_mut(), &|done, total| {
-                options.report(done, total)
-            })
+            load_weights(planner, (*weights).as_mut(), &|done, total| options.report(done, total))
         })?;
         Ok(Session::new(
             Self { compiled: self.compiled.clone(), _retained: Retained::default() },

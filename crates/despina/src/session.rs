@@ -125,7 +125,7 @@ impl Session {
         let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
         contain(|| {
             let plan = planner.plan(inputs.iter().map(TensorView::shape))?;
-            execute(&planner.program, &plan, Memory { inputs, outputs, weights, work }, watchers)
+            execute(planner, &plan, Memory { inputs, outputs, weights, work }, watchers)
         })
     }
 

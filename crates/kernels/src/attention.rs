@@ -48,6 +48,18 @@ pub struct AttentionInputs<'a> {
 }
 
 impl Attention {
+    /// The scores of all the heads together.
+    pub fn scores(&self) -> usize {
+        (self.batch * self.heads * self.queries).saturating_mul(self.keys)
+    }
+
+    pub fn output_strides(&self) -> Heads {
+        let Self { heads, queries, value_depth: width, .. } = *self;
+        let [head, row] =
+            if self.interleaved { [width, heads * width] } else { [queries * width, width] };
+        Heads([heads * queries * width, head, row, 1])
+    }
+
     /// Into how many tasks each head's queries are cut. Every task packs the head for itself.
     fn parts(&self, threads: usize) -> usize {
         let wanted =
@@ -148,10 +160,7 @@ impl Attention {
         values: &[f32],
         output: Disjoint<f32>,
     ) {
-        let Self { heads, queries, value_depth: width, .. } = *self;
-        let [head, row] =
-            if self.interleaved { [width, heads * width] } else { [queries * width, width] };
-        let layout = Heads([heads * queries * width, head, row, 1]);
+        let (Self { heads, value_depth: width, .. }, layout) = (*self, self.output_strides());
         let product = Product {
             left: Left::Dense(Matrix {
                 data: probabilities,
@@ -161,7 +170,7 @@ impl Attention {
             size: [block.rows, self.keys, width],
             epilogue: Epilogue::default(),
             output: output.skip(layout.at(block.matrix / heads, block.matrix % heads, block.first)),
-            output_stride: row,
+            output_stride: layout.0[2],
             origin: (Stage::Context, block.matrix, block.first),
         };
         // SAFETY: the caller has these rows alone.

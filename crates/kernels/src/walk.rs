@@ -43,6 +43,15 @@ impl<const N: usize> Walk<N> {
         Self { axes, starts }
     }
 
+    /// The size of each axis and its stride in each input, innermost first.
+    pub fn axes(&self) -> impl ExactSizeIterator<Item = (usize, [isize; N])> {
+        self.axes.iter().map(|axis| (axis.size, axis.strides))
+    }
+
+    pub fn starts(&self) -> [usize; N] {
+        self.starts
+    }
+
     /// Calls `line` for each stretch of the innermost axis, with its first position in each input.
     #[inline(always)]
     fn for_each_line<T: Send>(

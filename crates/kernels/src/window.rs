@@ -60,7 +60,8 @@ impl Window {
         self.batch * self.y.output * self.x.output
     }
 
-    pub(crate) fn is_pointwise(&self) -> bool {
+    /// Whether each output pixel reads the input pixel in its place, and no other.
+    pub fn is_pointwise(&self) -> bool {
         self.y.is_pointwise() && self.x.is_pointwise()
     }
 

@@ -1,11 +1,22 @@
 //! An operator made ready for one set of shapes, and the memory that it is called with.
 
 use bytemuck::Pod;
-use despina_kernels::Cpu;
+use despina_kernels::{Cpu, Isa};
 use despina_tensor::Result;
 
-pub struct Kernel {
-    run: Box<dyn Fn(Call) -> Result<()> + Send + Sync>,
+/// The CPU that kernels are prepared for.
+#[derive(Clone, Copy, Debug)]
+pub struct Host {
+    pub isa: Isa,
+    pub threads: usize,
+}
+
+/// A kernel for the CPU. It allocates only to report an error.
+pub type HostRun = Box<dyn Fn(Call) -> Result<()> + Send + Sync>;
+
+pub struct Kernel<R = HostRun> {
+    /// What a device runs.
+    pub run: R,
     /// In bytes.
     pub scratch: usize,
     /// Counted for products alone.
@@ -29,14 +40,9 @@ impl Kernel {
     pub(crate) fn with_scratch(self, floats: usize) -> Self {
         Self { scratch: floats.saturating_mul(size_of::<f32>()), ..self }
     }
-
+    /// Counts `sums` sums of `depth` products each.
     pub(crate) fn with_products(self, sums: usize, depth: usize) -> Self {
         Self { flops: (sums as u64).saturating_mul(2 * depth as u64), ..self }
-    }
-
-    /// It allocates only to report an error.
-    pub fn run(&self, call: Call) -> Result<()> {
-        (self.run)(call)
     }
 }
 

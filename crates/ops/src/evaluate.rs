@@ -5,7 +5,7 @@ use std::sync::Arc;
 use despina_kernels::{Cpu, Isa, Team};
 use despina_tensor::{Buffer, DType, Dim, Layout, Result, Tensor};
 
-use crate::{Call, Fact, Inputs, Layouts, Op, Operand, Operands, SMALL_CONSTANT, Site};
+use crate::{Call, Fact, Host, Inputs, Layouts, Op, Operand, Operands, SMALL_CONSTANT, Site};
 
 /// Runs an operator that takes plain layouts. `data` has every input that its kernel reads.
 pub fn evaluate(
@@ -20,20 +20,18 @@ pub fn evaluate(
     if tensors.iter().all(|tensor| tensor.bytes().is_empty()) {
         return Ok(tensors);
     }
-    let (isa, input_layouts) = (Isa::best(), &vec![Layout::Plain; data.len()]);
-    let output_layout = Layout::Plain;
+    let (host, input_layouts) =
+        (Host { isa: Isa::best(), threads: 1 }, &vec![Layout::Plain; data.len()]);
     let site = Site {
         inputs,
         outputs: &outputs,
         input_layouts,
-        output_layout,
+        output_layout: Layout::Plain,
         packed: false,
-        isa,
-        threads: 1,
     };
-    let kernel = op.prepare(&site);
-    kernel.run(Call {
-        cpu: &Cpu::new(isa, &Team::new(1)),
+    let kernel = op.prepare(&site, host);
+    (kernel.run)(Call {
+        cpu: &Cpu::new(host.isa, &Team::new(host.threads)),
         inputs: Inputs(&|index| Some(data.get(index)?.as_ref()?.bytes())),
         outputs: &mut Vec::from_iter(tensors.iter_mut().map(Tensor::bytes_mut)),
         scratch: &mut Buffer::zeroed(kernel.scratch)?,

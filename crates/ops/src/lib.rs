@@ -9,7 +9,7 @@ mod op;
 mod registry;
 
 pub use attributes::{Attribute, Attributes};
-pub use call::{Call, Inputs, Kernel, elements, elements_mut};
+pub use call::{Call, Host, HostRun, Inputs, Kernel, elements, elements_mut};
 pub use evaluate::{evaluate, infer_with_values};
 pub use fact::{Fact, Operands, SMALL_CONSTANT, Value};
 pub use families::*;

@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::fmt::Debug;
 
-use despina_kernels::{Isa, Packing};
+use despina_kernels::Packing;
 use despina_tensor::{Layout, Result};
 
-use crate::{Fact, Kernel, Operands};
+use crate::{Fact, Host, Kernel, Operands};
 
 pub trait Op: Any + Debug + Send + Sync {
     /// Checks the inputs and gives the outputs. It is called with symbolic shapes when the model
@@ -14,9 +14,9 @@ pub trait Op: Any + Debug + Send + Sync {
     /// be decided yet may pass.
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>>;
 
-    /// Makes the kernel for concrete shapes that `infer` has accepted. It is not called when all
+    /// Makes the CPU's kernel for concrete shapes that `infer` has accepted. It is not called when all
     /// the outputs are empty.
-    fn prepare(&self, site: &Site) -> Kernel;
+    fn prepare(&self, site: &Site, host: Host) -> Kernel;
 
     fn operand(&self, _index: usize) -> Operand {
         Operand::Data
@@ -68,7 +68,7 @@ pub enum Layouts {
     AnyToPlain,
 }
 
-/// One use of an operator, with concrete shapes, on one machine.
+/// One use of an operator, with concrete shapes.
 pub struct Site<'a> {
     pub inputs: Operands<'a>,
     pub outputs: &'a [Fact],
@@ -77,8 +77,6 @@ pub struct Site<'a> {
     pub output_layout: Layout,
     /// Whether the input for which [`Op::packing`] answers arrives packed.
     pub packed: bool,
-    pub isa: Isa,
-    pub threads: usize,
 }
 
 impl Site<'_> {
@@ -88,7 +86,7 @@ impl Site<'_> {
     }
 
     /// The strides of an input, broadcast to the output's rank and in its stored order.
-    pub(crate) fn broadcast_strides(&self, index: usize) -> Vec<usize> {
+    pub fn broadcast_strides(&self, index: usize) -> Vec<usize> {
         let shape = self.inputs[index].sizes();
         let mut strides = vec![0; self.outputs[0].rank() - shape.len()];
         let own = self.input_layouts[index].strides(&shape);

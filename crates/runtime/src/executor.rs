@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrayvec::ArrayVec;
-use despina_compiler::{Location, Plan, PlannedStep, Program, SlotId};
+use despina_compiler::{Location, Plan, PlannedStep, Program, SlotId, Step};
 use despina_kernels::{Cpu, Team, TileHook};
-use despina_ops::{Call, Inputs, MAX_OUTPUTS};
+use despina_ops::{Call, Host, Inputs, MAX_OUTPUTS};
 use despina_tensor::{Context, Result, TensorView, ensure};
 
-use crate::{Observer, Step};
+use crate::{Moment, Observer, Planner, observe};
 
 /// All that a run reads and writes. Inputs and outputs are in the model's order.
 pub struct Memory<'a, 'b> {
@@ -26,90 +26,86 @@ pub struct Watchers<'a> {
     pub cancel: Option<&'a AtomicBool>,
 }
 
+impl Watchers<'_> {
+    pub fn check_cancelled(&self) -> Result<()> {
+        let cancelled = self.cancel.is_some_and(|flag| flag.load(Ordering::Relaxed));
+        ensure!(!cancelled, Cancelled, "the run was cancelled");
+        Ok(())
+    }
+}
+
 /// Runs a plan that was made for the shapes of these inputs.
 pub fn execute(
-    program: &Program,
+    Planner { target: host, program, .. }: &Planner<Host>,
     plan: &Plan,
     mut memory: Memory,
     mut watchers: Watchers,
 ) -> Result<()> {
-    memory.check(program, plan)?;
-    let team = Team::new(program.threads);
-    let cpu = Cpu { hook: watchers.hook, ..Cpu::new(program.isa, &team) };
+    check_buffers(program, plan, memory.inputs, memory.outputs)?;
+    crate::check_memory("work", memory.work, plan.work_size)?;
+    let team = Team::new(host.threads);
+    let cpu = Cpu { hook: watchers.hook, ..Cpu::new(host.isa, &team) };
     for (index, (step, planned)) in program.steps.iter().zip(&plan.steps).enumerate() {
         let Some(planned) = planned else { continue };
-        let cancelled = watchers.cancel.is_some_and(|flag| flag.load(Ordering::Relaxed));
-        ensure!(!cancelled, Cancelled, "the run was cancelled");
+        watchers.check_cancelled()?;
         if let Some(observer) = &mut watchers.observer {
-            observer.before(&Step {
-                program,
-                plan,
-                index,
-                done: false,
-                read: &|slot| memory.read(plan, slot),
+            observe(*observer, Moment::Before, (program, plan, index), &|slot| {
+                memory.read(plan, slot)
             })?;
         }
         memory.run(&cpu, plan, step, planned).context(|| step)?;
         if let Some(observer) = &mut watchers.observer {
-            observer.after(&Step {
-                program,
-                plan,
-                index,
-                done: true,
-                read: &|slot| memory.read(plan, slot),
+            observe(*observer, Moment::After, (program, plan, index), &|slot| {
+                memory.read(plan, slot)
             })?;
         }
     }
     Ok(())
 }
 
-impl<'b> Memory<'_, 'b> {
-    fn check(&self, program: &Program, plan: &Plan) -> Result<()> {
-        for (input, &slot) in self.inputs.iter().zip(&program.inputs) {
-            let (name, expected, found) =
-                (&program.slots[slot].name, program.slots[slot].fact.dtype, input.dtype());
-            ensure!(
-                expected == found,
-                InvalidInput,
-                "input {name:?} must be {expected}, not {found}"
-            );
-        }
-        let (expected, found) = (program.outputs.len(), self.outputs.len());
+/// Checks the types of a run's inputs, and the buffers for its outputs.
+pub fn check_buffers<R>(
+    program: &Program,
+    plan: &Plan<R>,
+    inputs: &[TensorView],
+    outputs: &[&mut [u8]],
+) -> Result<()> {
+    for (input, &slot) in inputs.iter().zip(&program.inputs) {
+        let (name, expected, found) =
+            (&program.slots[slot].name, program.slots[slot].fact.dtype, input.dtype());
+        ensure!(expected == found, InvalidInput, "input {name:?} must be {expected}, not {found}");
+    }
+    let (expected, found) = (program.outputs.len(), outputs.len());
+    ensure!(
+        expected == found,
+        InvalidInput,
+        "the model has {expected} outputs, and was given {found} buffers"
+    );
+    for (output, &slot) in outputs.iter().zip(&program.outputs) {
+        let (name, size) = (&program.slots[slot].name, program.slots[slot].fact.dtype.size());
+        let (needed, found) = (plan.tensors[slot].range.len(), output.len());
         ensure!(
-            expected == found,
+            found >= needed,
             InvalidInput,
-            "the model has {expected} outputs, and was given {found} buffers"
+            "the buffer for output {name:?} has {found} bytes, and {needed} are needed"
         );
-        for (output, &slot) in self.outputs.iter().zip(&program.outputs) {
-            let (name, size) = (&program.slots[slot].name, program.slots[slot].fact.dtype.size());
-            let (needed, found) = (plan.tensors[slot].range.len(), output.len());
-            ensure!(
-                found >= needed,
-                InvalidInput,
-                "the buffer for output {name:?} has {found} bytes, and {needed} are needed"
-            );
-            let aligned = needed == 0 || output.as_ptr().addr().is_multiple_of(size);
-            ensure!(
-                aligned,
-                InvalidInput,
-                "the buffer for output {name:?} must start on a multiple of {size} bytes"
-            );
-        }
-        crate::check_memory("work", self.work, plan.work_size)
+        let aligned = needed == 0 || output.as_ptr().addr().is_multiple_of(size);
+        ensure!(
+            aligned,
+            InvalidInput,
+            "the buffer for output {name:?} must start on a multiple of {size} bytes"
+        );
     }
+    Ok(())
+}
 
-    fn read(&self, plan: &Plan, slot: SlotId) -> &[u8] {
+impl<'b> Memory<'_, 'b> {
+    fn read(&self, plan: &Plan, slot: SlotId) -> Option<&[u8]> {
         let work = |range| &self.work[range];
-        locate(plan, slot, self.inputs, self.outputs, self.weights, work).unwrap_or_default()
+        locate(plan, slot, self.inputs, self.outputs, self.weights, work)
     }
 
-    fn run(
-        &mut self,
-        cpu: &Cpu,
-        plan: &Plan,
-        step: &despina_compiler::Step,
-        planned: &PlannedStep,
-    ) -> Result<()> {
+    fn run(&mut self, cpu: &Cpu, plan: &Plan, step: &Step, planned: &PlannedStep) -> Result<()> {
         let written = step.outputs.iter().map(|&slot| &plan.tensors[slot]);
         let in_work = written.clone().filter(|tensor| tensor.location == Location::Work);
         let mut work = Carved::new(
@@ -144,7 +140,12 @@ impl<'b> Memory<'_, 'b> {
                     |range| work.read(range),
                 )
             };
-            planned.kernel.run(Call { cpu, inputs: Inputs(&input), outputs: &mut outputs, scratch })
+            (planned.kernel.run)(Call {
+                cpu,
+                inputs: Inputs(&input),
+                outputs: &mut outputs,
+                scratch,
+            })
         };
         taken.into_iter().for_each(|(index, buffer)| self.outputs[index] = buffer);
         result

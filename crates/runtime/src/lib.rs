@@ -6,9 +6,9 @@ mod plans;
 mod weights;
 mod work;
 
-pub use executor::{Memory, Watchers, execute};
-pub use observer::{Observer, Step};
-pub use plans::Planner;
+pub use executor::{Memory, Watchers, check_buffers, execute};
+pub use observer::{Moment, Observer, Step, observe};
+pub use plans::{CACHED_PLANS, Planner};
 pub use weights::{load_weights, weight_memory};
 pub use work::WorkPool;
 

@@ -1,6 +1,6 @@
 //! The seam through which profiles, dumps and checks watch a run.
 
-use despina_compiler::{Location, Plan, Program, SlotId};
+use despina_compiler::{Location, Plan, PlannedTensor, Program, SlotId};
 use despina_tensor::{Result, StridedView, TensorView};
 
 /// Is called around each step of a run, on the caller's thread. An error from it ends the run.
@@ -18,11 +18,33 @@ pub trait Observer {
 
 /// One kernel's share of a run. A change of shape that moves no data is no step.
 pub struct Step<'a> {
-    pub(crate) program: &'a Program,
-    pub(crate) plan: &'a Plan,
-    pub(crate) index: usize,
-    pub(crate) done: bool,
-    pub(crate) read: &'a dyn Fn(SlotId) -> &'a [u8],
+    program: &'a Program,
+    tensors: &'a [PlannedTensor],
+    index: usize,
+    flops: u64,
+    moment: Moment,
+    read: &'a dyn Fn(SlotId) -> Option<&'a [u8]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+/// Shows an observer a step. `read` gives a tensor's bytes in the host's memory, if it has any.
+pub fn observe<'a, R>(
+    observer: &mut dyn Observer,
+    moment: Moment,
+    (program, plan, index): (&'a Program, &'a Plan<R>, usize),
+    read: &'a dyn Fn(SlotId) -> Option<&'a [u8]>,
+) -> Result<()> {
+    let flops = plan.steps[index].as_ref().map_or(0, |planned| planned.kernel.flops);
+    let step = Step { program, tensors: &plan.tensors, index, flops, moment, read };
+    match moment {
+        Moment::Before => observer.before(&step),
+        Moment::After => observer.after(&step),
+    }
 }
 
 impl<'a> Step<'a> {
@@ -43,7 +65,7 @@ impl<'a> Step<'a> {
 
     /// The floating-point operations of its matrix products and convolutions.
     pub fn flops(&self) -> u64 {
-        self.plan.steps[self.index].as_ref().map_or(0, |planned| planned.kernel.flops)
+        self.flops
     }
 
     /// The tensors that it reads, by name. Packed weights are left out.
@@ -54,14 +76,14 @@ impl<'a> Step<'a> {
     /// The tensors that it has written, by name: none before it has run.
     pub fn outputs(&self) -> impl Iterator<Item = (&'a str, StridedView<'a>)> {
         let outputs = self.program.steps[self.index].outputs.iter();
-        outputs.filter(|_| self.done).filter_map(|&slot| self.tensor(slot))
+        outputs.filter(|_| self.moment == Moment::After).filter_map(|&slot| self.tensor(slot))
     }
 
     fn tensor(&self, id: SlotId) -> Option<(&'a str, StridedView<'a>)> {
-        let (slot, planned) = (&self.program.slots[id], &self.plan.tensors[id]);
-        (!slot.packed && planned.location != Location::Nowhere).then(|| {
-            let stored = TensorView::from_bytes(slot.fact.dtype, &planned.shape, (self.read)(id));
-            (slot.name.as_str(), StridedView::new(stored.expect("a verified plan"), slot.layout))
-        })
+        let (slot, planned) = (&self.program.slots[id], &self.tensors[id]);
+        let bytes =
+            (!slot.packed && planned.location != Location::Nowhere).then(|| (self.read)(id))??;
+        let stored = TensorView::from_bytes(slot.fact.dtype, &planned.shape, bytes);
+        Some((slot.name.as_str(), StridedView::new(stored.expect("a verified plan"), slot.layout)))
     }
 }

@@ -2,28 +2,39 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use despina_compiler::{Plan, Program};
+use despina_compiler::{FusedGraph, Plan, Program, Target};
 use despina_kernels::PerProcess;
 use despina_tensor::Result;
 
-const CACHED_PLANS: usize = 64;
+pub const CACHED_PLANS: usize = 64;
 
-pub struct Planner {
+/// The most recently used first.
+type Cache<R> = Vec<Arc<Plan<R>>>;
+
+pub struct Planner<T: Target> {
+    pub target: T,
     pub program: Program,
     /// For the work memory and the outputs of one run, in bytes.
     pub memory_limit: usize,
-    /// The most recently used first.
-    cache: PerProcess<Mutex<Vec<Arc<Plan>>>>,
+    cache: PerProcess<Mutex<Cache<T::Run>>>,
 }
 
-impl Planner {
-    pub fn new(program: Program, memory_limit: usize) -> Self {
-        Self { program, memory_limit, cache: PerProcess::new() }
+impl<T: Target> Planner<T> {
+    pub fn new(graph: &FusedGraph, target: T, memory_limit: usize) -> Self {
+        Self {
+            program: Program::new(graph, &target),
+            target,
+            memory_limit,
+            cache: PerProcess::new(),
+        }
     }
 
     /// Allocates nothing if the shapes are in the cache.
-    pub fn plan<'a>(&self, shapes: impl Iterator<Item = &'a [usize]> + Clone) -> Result<Arc<Plan>> {
-        let matches = |plan: &Arc<Plan>| {
+    pub fn plan<'a>(
+        &self,
+        shapes: impl Iterator<Item = &'a [usize]> + Clone,
+    ) -> Result<Arc<Plan<T::Run>>> {
+        let matches = |plan: &Arc<Plan<T::Run>>| {
             self.program.inputs.iter().map(|&slot| &plan.tensors[slot].shape[..]).eq(shapes.clone())
         };
         {
@@ -34,7 +45,11 @@ impl Planner {
             }
         }
         // Planned without the lock, so that a new shape holds up no other caller.
-        let plan = Arc::new(self.program.plan(&Vec::from_iter(shapes.clone()), self.memory_limit)?);
+        let plan = Arc::new(self.program.plan(
+            &self.target,
+            &Vec::from_iter(shapes.clone()),
+            self.memory_limit,
+        )?);
         let mut cache = self.cache();
         cache.retain(|other| !matches(other));
         cache.truncate(CACHED_PLANS - 1);
@@ -42,7 +57,7 @@ impl Planner {
         Ok(plan)
     }
 
-    fn cache(&self) -> MutexGuard<'_, Vec<Arc<Plan>>> {
+    fn cache(&self) -> MutexGuard<'_, Cache<T::Run>> {
         self.cache.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,9 +2,11 @@
 
 use despina_compiler::{Program, Weight};
 use despina_kernels::{Cpu, Team};
-use despina_ops::{elements, elements_mut};
+use despina_ops::{Host, elements, elements_mut};
 use despina_tensor::memory::HUGE_PAGE;
 use despina_tensor::{Buffer, Context, Result};
+
+use crate::Planner;
 
 const SMALL_PAGE: usize = 4096;
 
@@ -19,14 +21,14 @@ pub fn weight_memory(program: &Program) -> Result<Buffer> {
 /// Reads and packs one constant at a time, so the peak is the weight memory and the largest of
 /// them. `progress` is given the bytes done, and of all.
 pub fn load_weights(
-    program: &Program,
+    Planner { target: host, program, .. }: &Planner<Host>,
     memory: &mut [u8],
     progress: &dyn Fn(u64, u64),
 ) -> Result<()> {
     crate::check_memory("weight", memory, program.weight_size)?;
-    let team = Team::new(program.threads);
+    let team = Team::new(host.threads);
     // Page faults are much of a load, so all the threads take them together, first.
-    Cpu::new(program.isa, &team).for_each_part(
+    Cpu::new(host.isa, &team).for_each_part(
         &mut memory[..program.weight_size],
         HUGE_PAGE,
         |_, part| {
@@ -43,7 +45,7 @@ pub fn load_weights(
         if let Some(packing) = packing {
             let unpacked = &mut unpacked[..constant.bytes()];
             constant.read(unpacked).context(place)?;
-            packing.pack(&Cpu::new(program.isa, &team), elements(unpacked), elements_mut(target));
+            packing.pack(&Cpu::new(host.isa, &team), elements(unpacked), elements_mut(target));
         } else {
             constant.read(target).context(place)?;
         }

@@ -6,21 +6,22 @@ mod verify;
 
 use std::ops::Range;
 
-use despina_ops::{Fact, Kernel, Operands, Site};
-use despina_tensor::{Layout, Result, ensure};
+use despina_ops::{Fact, HostRun, Kernel, Operands, Site};
+use despina_tensor::{Context, Layout, Result, ensure};
 
 use crate::program::Home;
-use crate::{Program, Step};
+use crate::{Program, Step, Target};
 use placement::{Buffer, place};
 
 /// More than any machine has, and little enough that sums of such sizes cannot overflow.
 const LARGEST_BUFFER: usize = 1 << 46;
 
-pub struct Plan {
+/// `R` is what the device runs for a step.
+pub struct Plan<R = HostRun> {
     /// One for each slot of the program.
     pub tensors: Vec<PlannedTensor>,
     /// One for each step of the program; `None` where there is nothing to run.
-    pub steps: Vec<Option<PlannedStep>>,
+    pub steps: Vec<Option<PlannedStep<R>>>,
     pub work_size: usize,
 }
 
@@ -41,19 +42,22 @@ pub enum Location {
     Nowhere,
 }
 
-pub struct PlannedStep {
-    pub kernel: Kernel,
+pub struct PlannedStep<R = HostRun> {
+    pub kernel: Kernel<R>,
     /// In work memory.
     pub scratch: Range<usize>,
 }
 
 impl Program {
     /// Refuses shapes whose work memory and outputs together take more than `limit` bytes.
-    pub fn plan(&self, shapes: &[&[usize]], limit: usize) -> Result<Plan> {
+    pub fn plan<T: Target>(
+        &self,
+        target: &T,
+        shapes: &[&[usize]],
+        limit: usize,
+    ) -> Result<Plan<T::Run>> {
         let facts = shapes::concrete_facts(self, shapes)?;
         let sizes = Vec::from_iter(facts.iter().map(|fact| fact.bytes().expect("validated")));
-        let kernels =
-            Vec::from_iter(self.steps.iter().map(|step| self.prepare(step, &facts, &sizes)));
         let within_limit = |needed: usize| {
             ensure!(
                 needed <= limit.min(LARGEST_BUFFER),
@@ -63,6 +67,15 @@ impl Program {
             Ok(())
         };
 
+        // Before any kernel is prepared, so that none has to reckon with absurd sizes.
+        let mut computed =
+            self.steps.iter().filter(|step| !step.aliases).flat_map(|step| &step.outputs);
+        computed.try_for_each(|&slot| within_limit(sizes[slot]))?;
+        let kernels = self
+            .steps
+            .iter()
+            .map(|step| self.prepare(target, step, &facts, &sizes).context(|| step));
+        let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let buffers = self.buffers(&sizes, &kernels);
         buffers.iter().try_for_each(|buffer| within_limit(buffer.size))?;
         let (offsets, work_size) = place(&buffers);
@@ -89,27 +102,32 @@ impl Program {
         Ok(plan)
     }
 
-    fn prepare(&self, step: &Step, facts: &[Fact], sizes: &[usize]) -> Option<Kernel> {
+    fn prepare<T: Target>(
+        &self,
+        target: &T,
+        step: &Step,
+        facts: &[Fact],
+        sizes: &[usize],
+    ) -> Result<Option<Kernel<T::Run>>> {
         if step.aliases || step.outputs.iter().all(|&slot| sizes[slot] == 0) {
-            return None;
+            return Ok(None);
         }
         let layouts = step
             .inputs
             .iter()
             .map(|slot| slot.map_or(Layout::Plain, |slot| self.slots[slot].layout));
-        Some(step.op.prepare(&Site {
+        let site = Site {
             inputs: Operands(&shapes::operands(step, facts)),
             outputs: &Vec::from_iter(step.outputs.iter().map(|&slot| facts[slot].clone())),
             input_layouts: &Vec::from_iter(layouts),
             output_layout: self.slots[step.outputs[0]].layout,
             packed: step.inputs.iter().flatten().any(|&slot| self.slots[slot].packed),
-            isa: self.isa,
-            threads: self.threads,
-        }))
+        };
+        target.prepare(step, &site).map(Some)
     }
 
     /// One for each home, empty unless it is in work memory; then one for each step's scratch.
-    fn buffers(&self, sizes: &[usize], kernels: &[Option<Kernel>]) -> Vec<Buffer> {
+    fn buffers<R>(&self, sizes: &[usize], kernels: &[Option<Kernel<R>>]) -> Vec<Buffer> {
         let mut buffers = vec![Buffer { size: 0, first: usize::MAX, last: 0 }; self.homes.len()];
         for (index, (step, kernel)) in self.steps.iter().zip(kernels).enumerate() {
             for &slot in step.inputs.iter().flatten().chain(&step.outputs) {

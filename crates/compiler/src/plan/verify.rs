@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use despina_tensor::{ALIGNMENT, Context, Result, ensure};
 
-use crate::{Location, Plan, Program, SlotId};
+use crate::{Location, Plan, PlannedTensor, Program, SlotId};
 
 struct Memory<'a> {
-    plan: &'a Plan,
+    tensors: &'a [PlannedTensor],
+    work_size: usize,
     /// Whether the bytes of each slot hold its value at this moment.
     intact: Vec<bool>,
     /// The intact slots that a write could reach.
@@ -21,11 +22,12 @@ fn overlap(a: &Region, b: &Region) -> bool {
     a.0 == b.0 && a.1.start.max(b.1.start) < a.1.end.min(b.1.end)
 }
 
-pub(super) fn verify(program: &Program, plan: &Plan) -> Result<()> {
+pub(super) fn verify<R>(program: &Program, plan: &Plan<R>) -> Result<()> {
     let given =
         |location| matches!(location, Location::Input(_) | Location::Weights | Location::Nowhere);
     let intact = plan.tensors.iter().map(|tensor| given(tensor.location)).collect();
-    let mut memory = Memory { plan, intact, exposed: Vec::new() };
+    let mut memory =
+        Memory { tensors: &plan.tensors, work_size: plan.work_size, intact, exposed: Vec::new() };
     for (step, planned) in program.steps.iter().zip(&plan.steps) {
         let inputs = Vec::from_iter(step.inputs.iter().flatten().copied());
         let scratch =
@@ -44,7 +46,7 @@ pub(super) fn verify(program: &Program, plan: &Plan) -> Result<()> {
 
 impl Memory<'_> {
     fn region(&self, slot: SlotId) -> Region {
-        (self.plan.tensors[slot].location, self.plan.tensors[slot].range.clone())
+        (self.tensors[slot].location, self.tensors[slot].range.clone())
     }
 
     /// `scratch` is its range and the size that the kernel needs, if a kernel runs.
@@ -61,7 +63,7 @@ impl Memory<'_> {
             "an input has been overwritten"
         );
         for &slot in outputs {
-            let size = self.plan.tensors[slot].shape.iter().product::<usize>()
+            let size = self.tensors[slot].shape.iter().product::<usize>()
                 * program.slots[slot].fact.dtype.size();
             ensure!(self.region(slot).1.len() == size, Internal, "an output has the wrong size");
             let viewed = size == 0 || self.region(slot) == self.region(inputs[0]);
@@ -92,15 +94,13 @@ impl Memory<'_> {
 
     fn write(&mut self, region @ (location, range): &Region) -> Result<()> {
         let allowed = match location {
-            Location::Work => {
-                range.start.is_multiple_of(ALIGNMENT) && range.end <= self.plan.work_size
-            }
+            Location::Work => range.start.is_multiple_of(ALIGNMENT) && range.end <= self.work_size,
             Location::Output(_) => range.start == 0,
             _ => false,
         };
         ensure!(allowed, Internal, "it would write {range:?} of {location:?}");
         self.exposed.retain(|&slot| {
-            let tensor = &self.plan.tensors[slot];
+            let tensor = &self.tensors[slot];
             self.intact[slot] = !overlap(region, &(tensor.location, tensor.range.clone()));
             self.intact[slot]
         });
@@ -111,6 +111,7 @@ impl Memory<'_> {
 #[cfg(test)]
 mod tests {
     use despina_kernels::Isa;
+    use despina_ops::Host;
 
     use super::*;
     use crate::{FixedShapes, FusedGraph};
@@ -119,7 +120,8 @@ mod tests {
     fn spoilt_plans_are_refused() {
         let model = include_bytes!("../../../despina/tests/models/encoder.onnx");
         let (source, _retained) = crate::parse(model[..].into(), &FixedShapes::default()).unwrap();
-        let program = Program::new(&FusedGraph::new(&source), Isa::best(), 2);
+        let host = Host { isa: Isa::best(), threads: 2 };
+        let program = Program::new(&FusedGraph::new(&source), &host);
         let attention = program.steps.iter().position(|step| step.label == "Attention").unwrap();
         let (values, context) =
             (program.steps[attention].inputs[2].unwrap(), program.steps[attention].outputs[0]);
@@ -155,7 +157,7 @@ mod tests {
             ),
         ];
         for (spoil, expected) in cases {
-            let mut plan = program.plan(&[&[2, 7], &[2, 7]], usize::MAX).unwrap();
+            let mut plan = program.plan(&host, &[&[2, 7], &[2, 7]], usize::MAX).unwrap();
             spoil(&mut plan);
             let error = verify(&program, &plan).unwrap_err().to_string();
             assert!(error.contains(expected), "{error}");

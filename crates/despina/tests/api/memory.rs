@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use despina::ErrorKind::{InvalidInput, OutOfMemory};
 use despina::{Buffer, Model};
-use despina_compiler::{FixedShapes, FusedGraph, Program};
+use despina_compiler::{FixedShapes, FusedGraph};
 use despina_kernels::Isa;
+use despina_ops::Host;
 use despina_runtime::Planner;
 
 use super::*;
@@ -90,7 +91,8 @@ fn sizes_past_the_limit_or_past_counting_are_refused() {
 fn the_plan_cache_keeps_the_recent_and_is_bounded() {
     let (source, _retained) =
         despina_compiler::open(&path("convnet.onnx"), &FixedShapes::default()).unwrap();
-    let planner = Planner::new(Program::new(&FusedGraph::new(&source), Isa::best(), 1), usize::MAX);
+    let planner =
+        Planner::new(&FusedGraph::new(&source), Host { isa: Isa::best(), threads: 1 }, usize::MAX);
     let plan =
         |width: usize| Arc::downgrade(&planner.plan([&[1, 3, 8, width][..]].into_iter()).unwrap());
     let favourite = plan(1);

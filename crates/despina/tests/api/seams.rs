@@ -3,9 +3,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use despina::{Buffer, Observer, RunOptions, Step};
-use despina_compiler::{FixedShapes, FusedGraph, Program};
+use despina_compiler::{FixedShapes, FusedGraph};
 use despina_kernels::{Isa, Stage, Tile, TileHook};
-use despina_runtime::{Memory, Watchers, execute, load_weights};
+use despina_ops::Host;
+use despina_runtime::{Memory, Planner, Watchers, execute, load_weights};
 
 use super::*;
 
@@ -99,11 +100,13 @@ fn the_tile_hook_sees_every_product_on_every_instruction_set() {
             despina_compiler::open(&path(&format!("{name}.onnx")), &FixedShapes::default())
                 .unwrap();
         for isa in Isa::available() {
-            let (program, case) = (Program::new(&FusedGraph::new(&source), isa, 2), Case::of(name));
-            let plan = program.plan(&case.shapes(), usize::MAX).unwrap();
-            let [mut weights, mut work] =
-                [program.weight_size, plan.work_size].map(|size| Buffer::zeroed(size).unwrap());
-            load_weights(&program, &mut weights, &|_, _| ()).unwrap();
+            let planner =
+                Planner::new(&FusedGraph::new(&source), Host { isa, threads: 2 }, usize::MAX);
+            let case = Case::of(name);
+            let plan = planner.plan(case.shapes().into_iter()).unwrap();
+            let [mut weights, mut work] = [planner.program.weight_size, plan.work_size]
+                .map(|size| Buffer::zeroed(size).unwrap());
+            load_weights(&planner, &mut weights, &|_, _| ()).unwrap();
 
             let (census, mut output) = (
                 Census::default(),
@@ -116,7 +119,7 @@ fn the_tile_hook_sees_every_product_on_every_instruction_set() {
                 work: &mut work,
             };
             execute(
-                &program,
+                &planner,
                 &plan,
                 memory,
                 Watchers { hook: Some(&census), ..Watchers::default() },

@@ -4,7 +4,7 @@
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
 use crate::threads::Disjoint;
-use crate::{Cpu, Isa};
+use crate::{Cpu, Isa, Walk};
 
 /// The width of the panel that starts `columns` before the end of a matrix.
 #[inline]
@@ -52,6 +52,14 @@ impl Packing {
     /// The elements of all the packed matrices.
     pub fn packed_len(&self, isa: Isa) -> usize {
         self.matrices.saturating_mul(self.matrix_len(isa))
+    }
+
+    /// The copy that gives row-major matrices of depth by columns, for a device that wants those.
+    pub fn dense_walk(&self) -> Walk<1> {
+        let [(outer, outer_stride), (inner, inner_stride)] = self.depth;
+        let (columns, column_stride) = self.columns;
+        let strides = [self.depth() * columns, outer_stride, inner_stride, column_stride];
+        Walk::new(&[self.matrices, outer, inner, columns], [&strides])
     }
 
     pub fn pack(&self, cpu: &Cpu, source: &[f32], packed: &mut [f32]) {

@@ -5,9 +5,9 @@ use despina_tensor::shape::{broadcast_strides, strides};
 use despina_tensor::{DType, Dim, Result};
 
 use crate::fact::{expect_broadcast_to, expect_shape};
-use crate::{Fact, Kernel, Op, Operands, Site, elements_mut};
+use crate::{Fact, Host, Kernel, Op, Operands, Site, elements_mut};
 
-const MASK: usize = 3;
+pub const MASK: usize = 3;
 
 /// `softmax(queries * keys * scale + mask) * values` on four axes, with the transposes around it.
 #[derive(Clone, Debug)]
@@ -24,6 +24,28 @@ impl Attention {
         let transposed =
             |index: usize| self.orders[index].map(|axis| inputs[index].shape[axis].clone());
         [0, 1, 2].map(|index| Fact::new(DType::F32, transposed(index).into()))
+    }
+
+    /// The sizes, and the strides of the queries, keys and values.
+    pub fn geometry(&self, site: &Site) -> (kernels::Attention, [Heads; 3]) {
+        let [q, k, v] = self.operands(site.inputs).map(|fact| fact.sizes());
+        let Self { scale, interleaved, .. } = *self;
+        let (batch, heads, queries, keys) = (q[0], q[1], q[2], k[3]);
+        let attention = kernels::Attention {
+            batch,
+            heads,
+            queries,
+            keys,
+            depth: q[3],
+            value_depth: v[3],
+            scale,
+            interleaved,
+        };
+        let layouts = [0, 1, 2].map(|index| {
+            let strides = strides(&site.inputs[index].sizes());
+            Heads(self.orders[index].map(|axis| strides[axis]))
+        });
+        (attention, layouts)
     }
 }
 
@@ -45,28 +67,12 @@ impl Op for Attention {
         Ok(vec![Fact::new(DType::F32, shape.into())])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let [q, k, v] = self.operands(site.inputs).map(|fact| fact.sizes());
-        let Self { scale, interleaved, .. } = *self;
-        let (batch, heads, queries, keys) = (q[0], q[1], q[2], k[3]);
-        let attention = kernels::Attention {
-            batch,
-            heads,
-            queries,
-            keys,
-            depth: q[3],
-            value_depth: v[3],
-            scale,
-            interleaved,
-        };
-        let layouts = [0, 1, 2].map(|index| {
-            let strides = strides(&site.inputs[index].sizes());
-            Heads(self.orders[index].map(|axis| strides[axis]))
-        });
-        let mask = site.inputs.get(MASK).map(|mask| Mask::new(mask.sizes(), keys));
+    fn prepare(&self, site: &Site, host: Host) -> Kernel {
+        let (attention, layouts) = self.geometry(site);
+        let mask = site.inputs.get(MASK).map(|mask| Mask::new(mask.sizes(), attention.keys));
         let mask_len =
             mask.as_ref().and_then(|mask| mask.widening.as_ref()).map_or(0, |(_, len)| *len);
-        let own_len = attention.scratch_len(site.isa, site.threads);
+        let own_len = attention.scratch_len(host.isa, host.threads);
 
         let kernel = Kernel::new(move |call| {
             let (scratch, for_mask) = elements_mut::<f32>(call.scratch).split_at_mut(own_len);
@@ -87,8 +93,10 @@ impl Op for Attention {
             let inputs = AttentionInputs { queries, keys, values, mask };
             attention.run(call.cpu, &inputs, scratch, elements_mut(call.outputs[0]));
         });
-        let scores = (batch * heads * queries).saturating_mul(keys);
-        kernel.with_scratch(own_len.saturating_add(mask_len)).with_products(scores, q[3] + v[3])
+
+        kernel
+            .with_scratch(own_len.saturating_add(mask_len))
+            .with_products(attention.scores(), attention.depth + attention.value_depth)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use despina_kernels::Walk;
-use despina_tensor::{DType, Dim, Element, Result, ensure};
+use despina_tensor::{DType, Dim, Element, Error, Result, error};
 
 use crate::fact::broadcast;
-use crate::{Call, Fact, Kernel, Layouts, Op, Operands, Site, elements_mut};
+use crate::{Call, Fact, Host, Kernel, Layouts, Op, Operands, Site, elements_mut};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Binary {
@@ -57,9 +57,8 @@ impl Op for Binary {
         }])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let shape = site.stored_order(&site.outputs[0].sizes());
-        let walk = Walk::new(&shape, [&site.broadcast_strides(0), &site.broadcast_strides(1)]);
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let walk = Self::walk(site);
         let (a, b) = (&site.inputs[0], &site.inputs[1]);
         with_number!(a.dtype, T => match self {
             Self::Add => kernel(walk, T::plus),
@@ -80,6 +79,15 @@ impl Op for Binary {
 }
 
 impl Binary {
+    pub fn walk(site: &Site) -> Walk<2> {
+        let shape = site.stored_order(&site.outputs[0].sizes());
+        Walk::new(&shape, [&site.broadcast_strides(0), &site.broadcast_strides(1)])
+    }
+
+    pub fn division_by_zero() -> Error {
+        error!(InvalidInput, "an integer is divided by zero")
+    }
+
     /// The result on sizes that depend on open axes.
     fn symbolic(self, a: &Fact, b: &Fact) -> Option<Vec<Dim>> {
         let constant = a.tensor().is_some() && b.tensor().is_some();
@@ -122,8 +130,9 @@ fn kernel<A: Element, B: Element>(
 
 fn divide<T: Number>(walk: Walk<2>) -> Kernel {
     Kernel::fallible(move |call| {
-        let defined = T::DTYPE.is_float() || !call.inputs.get::<T>(1).contains(&T::zeroed());
-        ensure!(defined, InvalidInput, "an integer is divided by zero");
+        if !T::DTYPE.is_float() && call.inputs.get::<T>(1).contains(&T::zeroed()) {
+            return Err(Binary::division_by_zero());
+        }
         combine(&walk, call, T::over);
         Ok(())
     })

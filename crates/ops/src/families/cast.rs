@@ -4,7 +4,7 @@ use despina_tensor::{DType, Result};
 use half::{bf16, f16};
 
 use crate::attributes::required;
-use crate::{Attributes, Fact, Kernel, Layouts, Op, Operands, SMALL_CONSTANT, Site, Value};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, SMALL_CONSTANT, Site, Value};
 use crate::{elements, elements_mut, onnx_dtype};
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ impl Op for Cast {
         Ok(vec![output])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
         let (from, to) = (site.inputs[0].dtype, self.to);
         let convert = match from {
             DType::U64 => convert::<u64>,

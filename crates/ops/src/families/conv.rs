@@ -7,7 +7,7 @@ use super::BatchNorm;
 use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
 use super::window::Sliding;
 use crate::fact::expect_shape;
-use crate::{Attributes, Fact, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
 
 #[derive(Clone, Debug)]
 pub struct Conv {
@@ -41,6 +41,12 @@ impl Conv {
         );
         Ok(kernel)
     }
+
+    pub fn geometry(&self, site: &Site) -> Convolution {
+        let kernel = self.kernel(&site.inputs[WEIGHTS]).expect("inferred");
+        let window = self.sliding.window(&site.inputs[0], &kernel);
+        Convolution { window, groups: self.groups as usize, filters: site.outputs[0].sizes()[1] }
+    }
 }
 
 impl Op for Conv {
@@ -66,12 +72,9 @@ impl Op for Conv {
         Ok(vec![Fact::new(DType::F32, shape)])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let kernel = self.kernel(&site.inputs[WEIGHTS]).expect("inferred");
-        let (window, filters) =
-            (self.sliding.window(&site.inputs[0], &kernel), site.outputs[0].sizes()[1]);
-        let conv = Convolution { window, groups: self.groups as usize, filters };
-        let (weights, activation) = (Weights::new(site, conv.packing()), self.activation);
+    fn prepare(&self, site: &Site, host: Host) -> Kernel {
+        let conv @ Convolution { window, filters, .. } = self.geometry(site);
+        let (weights, activation) = (Weights::new(site, host, conv.packing()), self.activation);
         let kernel = Kernel::new(move |call| {
             let packed = weights.packed(call.cpu, call.inputs, elements_mut(call.scratch));
             let residual =
@@ -118,7 +121,7 @@ impl Op for FoldedNorm {
         Ok(vec![inputs.get(0).unwrap_or(&inputs[1]).like()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
         let (Self::Weights(norm) | Self::Bias(norm)) = *self;
         let (is_bias, filters) = (matches!(self, Self::Bias(_)), site.outputs[0].sizes()[0]);
         Kernel::new(move |call| {

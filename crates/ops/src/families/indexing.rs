@@ -2,12 +2,12 @@
 
 use despina_kernels::Walk;
 use despina_tensor::shape::strides;
-use despina_tensor::{DType, Dim, Element, Result, bail, ensure};
+use despina_tensor::{DType, Dim, Element, Error, Result, ensure, error};
 
 use super::transpose::copy;
 use crate::attributes::required;
-use crate::fact::{expect_shape, mark_axes};
-use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site};
+use crate::fact::{expect_shape, mark_axes, resolve_axis};
+use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
 pub struct Concat {
@@ -17,6 +17,14 @@ pub struct Concat {
 impl Concat {
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
         Ok(Self { axis: required("axis", attributes.int("axis")?)? })
+    }
+
+    /// The bytes that each input adds to a row of the output.
+    pub fn widths(&self, site: &Site) -> Vec<usize> {
+        let axis = site.inputs[0].axis(self.axis).expect("inferred");
+        let bytes =
+            |fact: &Fact| fact.sizes()[axis..].iter().product::<usize>() * fact.dtype.size();
+        site.inputs.present().map(bytes).collect()
     }
 }
 
@@ -34,12 +42,9 @@ impl Op for Concat {
         Ok(vec![output])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let axis = site.inputs[0].axis(self.axis).expect("inferred");
-        let bytes =
-            |fact: &Fact| fact.sizes()[axis..].iter().product::<usize>() * fact.dtype.size();
-        let (widths, row) =
-            (Vec::from_iter(site.inputs.present().map(bytes)), bytes(&site.outputs[0]));
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let widths = self.widths(site);
+        let row = widths.iter().sum();
         Kernel::new(move |call| {
             let mut start = 0;
             for (index, &width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
@@ -70,6 +75,22 @@ impl Gather {
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
         Ok(Self { axis: attributes.int("axis")?.unwrap_or(0) })
     }
+
+    /// How many rows there are to pick from, and the bytes of each.
+    pub fn rows(&self, site: &Site) -> (usize, usize) {
+        let (data, axis) = (&site.inputs[0], site.inputs[0].axis(self.axis).expect("inferred"));
+        let shape = data.sizes();
+        (shape[axis], shape[axis + 1..].iter().product::<usize>() * data.dtype.size())
+    }
+
+    /// The size of the axis that is indexed.
+    pub fn choices(&self, data: &[usize]) -> usize {
+        data[resolve_axis(self.axis, data.len()).expect("inferred")]
+    }
+
+    pub fn out_of_range(index: i64, size: usize) -> Error {
+        error!(InvalidInput, "index {index} is out of range for an axis of size {size}")
+    }
 }
 
 impl Op for Gather {
@@ -89,13 +110,11 @@ impl Op for Gather {
         )])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (data, axis) = (&site.inputs[0], site.inputs[0].axis(self.axis).expect("inferred"));
-        let shape = data.sizes();
-        let row = shape[axis + 1..].iter().product::<usize>() * data.dtype.size();
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let (size, row) = self.rows(site);
         match site.inputs[1].dtype {
-            DType::I32 => gather::<i32>(shape[axis], row),
-            _ => gather::<i64>(shape[axis], row),
+            DType::I32 => gather::<i32>(size, row),
+            _ => gather::<i64>(size, row),
         }
     }
 
@@ -112,7 +131,7 @@ fn gather<I: Element + Into<i64>>(size: usize, row: usize) -> Kernel {
         if let Some(index) =
             indices.iter().map(|&index| index.into()).find(|index| !(-limit..limit).contains(index))
         {
-            bail!(InvalidInput, "index {index} is out of range for an axis of size {size}");
+            return Err(Gather::out_of_range(index, size));
         }
         call.cpu.for_each_costly_part(call.outputs[0], row, row / 4, |first, output| {
             for (at, output) in (first..).zip(output.chunks_exact_mut(row)) {
@@ -174,6 +193,17 @@ impl Slice {
         }
         Ok(stretches)
     }
+
+    pub fn walk(&self, site: &Site) -> Walk<1> {
+        let (stretches, strides) =
+            (self.stretches(site.inputs).expect("inferred"), strides(&site.inputs[0].sizes()));
+        let start = |(stretch, stride): (&Stretch, &usize)| {
+            stretch.start.size().expect("not empty") * stride
+        };
+        let start = stretches.iter().zip(&strides).map(start).sum();
+        let stride = |axis: usize| [strides[axis] as isize * stretches[axis].step as isize];
+        Walk::signed(&site.outputs[0].sizes(), stride, [start])
+    }
 }
 
 impl Stretch {
@@ -202,15 +232,8 @@ impl Op for Slice {
         Ok(vec![Fact::new(inputs[0].dtype, shape.collect())])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (stretches, strides) =
-            (self.stretches(site.inputs).expect("inferred"), strides(&site.inputs[0].sizes()));
-        let start = |(stretch, stride): (&Stretch, &usize)| {
-            stretch.start.size().expect("not empty") * stride
-        };
-        let start = stretches.iter().zip(&strides).map(start).sum();
-        let stride = |axis: usize| [strides[axis] as isize * stretches[axis].step as isize];
-        copy(site, Walk::signed(&site.outputs[0].sizes(), stride, [start]))
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        copy(site, self.walk(site))
     }
 
     fn operand(&self, index: usize) -> Operand {

@@ -6,15 +6,15 @@ use despina_tensor::{DType, Dim, Result, ensure};
 
 use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
 use crate::fact::{broadcast, expect_broadcast_to, expect_shape};
-use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site, elements_mut};
+use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site, elements_mut};
 
 /// `activation(alpha * a * b + beta * bias + residual)`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatMul {
     /// For Gemm, whose right operand is one matrix: whether each operand is transposed.
     transposed: Option<[bool; 2]>,
-    alpha: f32,
-    beta: f32,
+    pub alpha: f32,
+    pub beta: f32,
     pub activation: Activation,
 }
 
@@ -73,6 +73,22 @@ impl MatMul {
         let [a, b] = self.transposed.unwrap_or_default();
         [Stack::new(&inputs[0].shape, !a), Stack::new(&inputs[WEIGHTS].shape, b)]
     }
+
+    pub fn geometry(&self, site: &Site) -> MatMulGeometry {
+        let (size, batch) = product_size(self.stacks(&site.inputs));
+        let transpose = matches!(self.transposed, Some([true, _])).then(|| {
+            let [lefts, rows, depth] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
+            Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
+        });
+        let packing = self.packing(WEIGHTS, site.inputs).expect("concrete");
+        MatMulGeometry {
+            size,
+            batch,
+            packing,
+            transpose,
+            spread: spread_bias(site, self.beta, size.columns),
+        }
+    }
 }
 
 impl Op for MatMul {
@@ -97,15 +113,10 @@ impl Op for MatMul {
         Ok(vec![Fact::new(DType::F32, shape)])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (size, batch) = product_size(self.stacks(&site.inputs));
+    fn prepare(&self, site: &Site, host: Host) -> Kernel {
+        let MatMulGeometry { size, batch, packing, transpose, spread } = self.geometry(site);
         let MatrixProduct { matrices, rows, depth, columns } = size;
-        let weights = Weights::new(site, self.packing(WEIGHTS, site.inputs).expect("concrete"));
-        let transpose = matches!(self.transposed, Some([true, _])).then(|| {
-            let [lefts, rows, _] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
-            Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
-        });
-        let spread = spread_bias(site, self.beta, columns);
+        let weights = Weights::new(site, host, packing);
         let left_len = if transpose.is_some() { rows * depth } else { 0 };
         let spread_len = if spread.is_some() { matrices * rows * columns } else { 0 };
         let Self { alpha: scale, beta, activation, .. } = *self;
@@ -165,11 +176,22 @@ impl Op for MatMul {
     }
 }
 
+pub struct MatMulGeometry {
+    pub size: MatrixProduct,
+    pub batch: Batch,
+    /// Of the right operand.
+    pub packing: Packing,
+    /// The copy that makes a transposed left operand row-major.
+    pub transpose: Option<Walk<1>>,
+    /// For a bias that is not simply one value per column: the walk that adds it to the residual.
+    pub spread: Option<Walk<2>>,
+}
+
 /// Which matrix of each operand goes into each product.
 #[derive(Default)]
-struct Batch {
-    shape: Vec<usize>,
-    strides: [Vec<usize>; 2],
+pub struct Batch {
+    pub shape: Vec<usize>,
+    pub strides: [Vec<usize>; 2],
 }
 
 fn product_size([left, right]: [Stack; 2]) -> (MatrixProduct, Batch) {
@@ -190,7 +212,6 @@ fn product_size([left, right]: [Stack; 2]) -> (MatrixProduct, Batch) {
     )
 }
 
-/// For a bias that is not simply one value per column: the walk that adds it to the residual.
 fn spread_bias(site: &Site, beta: f32, columns: usize) -> Option<Walk<2>> {
     let bias = site.inputs.get(BIAS)?;
     if beta == 1.0 && bias.count() == Some(columns) && bias.sizes().last() == Some(&columns) {

@@ -6,7 +6,7 @@ use despina_tensor::{Result, ensure};
 use crate::fact::mark_axes;
 use crate::op::stored_order;
 use crate::{
-    Attributes, Fact, Kernel, Layouts, Op, Operand, Operands, Site, elements, elements_mut,
+    Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements, elements_mut,
 };
 
 #[derive(Debug)]
@@ -41,6 +41,27 @@ impl Mean {
             None => Ok(vec![!none_if_empty; rank]),
         }
     }
+
+    /// The averaged axes as one, and the copy that first brings them together if they are scattered.
+    pub fn geometry(&self, site: &Site) -> (Lanes, Option<Walk<1>>) {
+        let (shape, reduced) =
+            (site.inputs[0].sizes(), self.reduced(site.inputs).expect("inferred"));
+        let size = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).product::<usize>();
+        let mut stored = stored_order(site.input_layouts[0], &Vec::from_iter(0..shape.len()));
+        stored.retain(|&axis| shape[axis] != 1);
+        let (summed, mut kept): (Vec<_>, Vec<_>) = stored.iter().partition(|&&axis| reduced[axis]);
+
+        let first = stored.iter().position(|&axis| reduced[axis]).unwrap_or(stored.len());
+        if kept.is_sorted() && stored[first..].starts_with(&summed) {
+            let lanes = Lanes { len: size(&summed), stride: size(&kept[first..]) };
+            return (lanes, None);
+        }
+        kept.sort_unstable();
+        let (lanes, order) = (Lanes { len: size(&summed), stride: 1 }, [kept, summed].concat());
+        let pick = |values: &[usize]| Vec::from_iter(order.iter().map(|&axis| values[axis]));
+        let walk = Walk::new(&pick(&shape), [&pick(&site.input_layouts[0].strides(&shape))]);
+        (lanes, Some(walk))
+    }
 }
 
 impl Op for Mean {
@@ -55,31 +76,18 @@ impl Op for Mean {
         Ok(vec![Fact::new(inputs[0].dtype, shape.collect())])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (shape, reduced) =
-            (site.inputs[0].sizes(), self.reduced(site.inputs).expect("inferred"));
-        let size = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).product::<usize>();
-        let mut stored = stored_order(site.input_layouts[0], &Vec::from_iter(0..shape.len()));
-        stored.retain(|&axis| shape[axis] != 1);
-        let (summed, mut kept): (Vec<_>, Vec<_>) = stored.iter().partition(|&&axis| reduced[axis]);
-
-        let first = stored.iter().position(|&axis| reduced[axis]).unwrap_or(stored.len());
-        if kept.is_sorted() && stored[first..].starts_with(&summed) {
-            let lanes = Lanes { len: size(&summed), stride: size(&kept[first..]) };
-            return Kernel::new(move |call| {
-                mean(call.cpu, lanes, call.inputs.get(0), elements_mut(call.outputs[0]))
-            });
-        }
-        // The axes are scattered, so a copy first brings them together at the end.
-        kept.sort_unstable();
-        let (lanes, order) = (Lanes { len: size(&summed), stride: 1 }, [kept, summed].concat());
-        let pick = |values: &[usize]| Vec::from_iter(order.iter().map(|&axis| values[axis]));
-        let walk = Walk::new(&pick(&shape), [&pick(&site.input_layouts[0].strides(&shape))]);
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let (lanes, gather) = self.geometry(site);
+        let scratch = gather.as_ref().and(site.inputs[0].count()).unwrap_or(0);
         let kernel = Kernel::new(move |call| {
-            walk.copy(call.cpu, size_of::<f32>(), call.inputs.get(0), call.scratch);
-            mean(call.cpu, lanes, elements(call.scratch), elements_mut(call.outputs[0]));
+            let mut input = call.inputs.get(0);
+            if let Some(walk) = &gather {
+                walk.copy(call.cpu, size_of::<f32>(), input, call.scratch);
+                input = call.scratch;
+            }
+            mean(call.cpu, lanes, elements(input), elements_mut(call.outputs[0]));
         });
-        kernel.with_scratch(size(&order))
+        kernel.with_scratch(scratch)
     }
 
     fn operand(&self, index: usize) -> Operand {

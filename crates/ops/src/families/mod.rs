@@ -14,12 +14,12 @@ mod view;
 mod weights;
 mod window;
 
-pub use attention::Attention;
+pub use attention::{Attention, MASK};
 pub use binary::Binary;
 pub use cast::Cast;
 pub use conv::{Conv, FoldedNorm};
 pub use indexing::{Concat, Gather, Slice};
-pub use matmul::MatMul;
+pub use matmul::{Batch, MatMul, MatMulGeometry};
 pub use mean::Mean;
 pub use normalization::{BatchNorm, LayerNorm, Softmax};
 pub use pool::MaxPool;

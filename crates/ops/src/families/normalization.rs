@@ -4,7 +4,7 @@ use despina_kernels::{Lanes, Walk, layer_norm, softmax};
 use despina_tensor::{Dim, Result, ensure};
 
 use crate::fact::{expect_broadcast_to, expect_shape};
-use crate::{Attributes, Fact, Inputs, Kernel, Layouts, Op, Operands, Site, elements_mut};
+use crate::{Attributes, Fact, Host, Inputs, Kernel, Layouts, Op, Operands, Site, elements_mut};
 
 #[derive(Debug)]
 pub struct Softmax {
@@ -21,6 +21,13 @@ impl Softmax {
             flattens,
         })
     }
+
+    pub fn lanes(&self, site: &Site) -> Lanes {
+        let (shape, axis) =
+            (site.inputs[0].sizes(), site.inputs[0].axis(self.axis).expect("inferred"));
+        let (len, stride) = (shape[axis], shape[axis + 1..].iter().product());
+        if self.flattens { Lanes { len: len * stride, stride: 1 } } else { Lanes { len, stride } }
+    }
 }
 
 impl Op for Softmax {
@@ -30,15 +37,8 @@ impl Op for Softmax {
         Ok(vec![inputs[0].like()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (shape, axis) =
-            (site.inputs[0].sizes(), site.inputs[0].axis(self.axis).expect("inferred"));
-        let (len, stride) = (shape[axis], shape[axis + 1..].iter().product());
-        let lanes = if self.flattens {
-            Lanes { len: len * stride, stride: 1 }
-        } else {
-            Lanes { len, stride }
-        };
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let lanes = self.lanes(site);
         Kernel::new(move |call| {
             softmax(call.cpu, lanes, call.inputs.get(0), elements_mut(call.outputs[0]))
         })
@@ -62,6 +62,11 @@ impl LayerNorm {
             epsilon: attributes.float("epsilon")?.unwrap_or(1e-5),
         })
     }
+
+    pub fn row_len(&self, site: &Site) -> usize {
+        let axis = site.inputs[0].axis(self.axis).expect("inferred");
+        site.inputs[0].sizes()[axis..].iter().product()
+    }
 }
 
 impl Op for LayerNorm {
@@ -83,9 +88,8 @@ impl Op for LayerNorm {
         Ok(vec![inputs[0].like()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let axis = site.inputs[0].axis(self.axis).expect("inferred");
-        let row = (site.inputs[0].sizes()[axis..].iter().product(), self.epsilon);
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let row = (self.row_len(site), self.epsilon);
         Kernel::new(move |call| {
             let affine = [1, 2].map(|index| call.inputs.optional(index));
             layer_norm(call.cpu, row, call.inputs.get(0), affine, elements_mut(call.outputs[0]));
@@ -96,7 +100,7 @@ impl Op for LayerNorm {
 /// Its inputs are the data, and each channel's scale, bias, mean and variance.
 #[derive(Clone, Copy, Debug)]
 pub struct BatchNorm {
-    epsilon: f32,
+    pub epsilon: f32,
 }
 
 /// What a batch normalisation does to one channel.
@@ -134,6 +138,16 @@ impl BatchNorm {
             Affine { mean: mean[channel], factor, bias: bias[channel] }
         })
     }
+
+    /// Gives each element's position in the data, and its channel.
+    pub fn walk(site: &Site) -> Walk<2> {
+        let shape = site.outputs[0].sizes();
+        let by_channel = Vec::from_iter((0..shape.len()).map(|axis| usize::from(axis == 1)));
+        Walk::new(
+            &site.stored_order(&shape),
+            [&site.broadcast_strides(0), &site.stored_order(&by_channel)],
+        )
+    }
 }
 
 impl Op for BatchNorm {
@@ -148,11 +162,8 @@ impl Op for BatchNorm {
         Ok(vec![inputs[0].like()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let (norm, shape) = (*self, site.outputs[0].sizes());
-        let by_channel =
-            site.stored_order(&Vec::from_iter((0..shape.len()).map(|axis| usize::from(axis == 1))));
-        let walk = Walk::new(&site.stored_order(&shape), [&site.broadcast_strides(0), &by_channel]);
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let (norm, walk) = (*self, Self::walk(site));
         let kernel = Kernel::new(move |call| {
             let channels = elements_mut::<Affine>(call.scratch);
             channels

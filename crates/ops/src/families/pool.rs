@@ -1,11 +1,11 @@
 //! Pooling over a sliding window.
 
-use despina_kernels::max_pool;
+use despina_kernels::{Window, max_pool};
 use despina_tensor::Result;
 
 use super::window::Sliding;
 use crate::attributes::required;
-use crate::{Attributes, Fact, Kernel, Layouts, Op, Operands, Site, elements_mut};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, Site, elements_mut};
 
 #[derive(Debug)]
 pub struct MaxPool {
@@ -21,6 +21,10 @@ impl MaxPool {
         attributes.int("storage_order")?;
         Ok(Self { kernel: required("kernel_shape", sliding.kernel.take())?, sliding })
     }
+
+    pub fn window(&self, site: &Site) -> Window {
+        self.sliding.window(&site.inputs[0], &self.kernel)
+    }
 }
 
 impl Op for MaxPool {
@@ -33,8 +37,8 @@ impl Op for MaxPool {
         )])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let window = self.sliding.window(&site.inputs[0], &self.kernel);
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        let window = self.window(site);
         Kernel::new(move |call| {
             max_pool(call.cpu, &window, call.inputs.get(0), elements_mut(call.outputs[0]))
         })

@@ -2,7 +2,7 @@
 
 use despina_tensor::{DType, Result};
 
-use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site};
+use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
 pub struct Shape {
@@ -28,7 +28,7 @@ impl Op for Shape {
         Ok(vec![Fact::sized(DType::I64, &[dims.len()]).holding(dims)?])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
         write_value(site)
     }
 
@@ -46,7 +46,7 @@ impl Op for Materialize {
         Ok(vec![inputs[0].clone()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
         write_value(site)
     }
 

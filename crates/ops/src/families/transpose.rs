@@ -4,7 +4,7 @@ use despina_kernels::Walk;
 use despina_tensor::{Result, ensure};
 
 use crate::fact::mark_axes;
-use crate::{Attributes, Fact, Kernel, Layouts, Op, Operand, Operands, Site};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
 pub struct Transpose {
@@ -23,6 +23,13 @@ impl Transpose {
             None => (0..rank).rev().collect(),
         }
     }
+
+    pub fn walk(&self, site: &Site) -> Walk<1> {
+        let strides = site.input_layouts[0].strides(&site.inputs[0].sizes());
+        let strides =
+            Vec::from_iter(self.order(strides.len()).into_iter().map(|axis| strides[axis]));
+        Walk::new(&site.outputs[0].sizes(), [&strides])
+    }
 }
 
 impl Op for Transpose {
@@ -36,11 +43,8 @@ impl Op for Transpose {
         Ok(vec![Fact::new(input.dtype, shape.collect())])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let strides = site.input_layouts[0].strides(&site.inputs[0].sizes());
-        let strides =
-            Vec::from_iter(self.order(strides.len()).into_iter().map(|axis| strides[axis]));
-        copy(site, Walk::new(&site.outputs[0].sizes(), [&strides]))
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        copy(site, self.walk(site))
     }
 
     fn operand(&self, _: usize) -> Operand {
@@ -56,14 +60,19 @@ impl Op for Transpose {
 #[derive(Debug)]
 pub struct Relayout;
 
+impl Relayout {
+    pub fn walk(site: &Site) -> Walk<1> {
+        Walk::new(&site.stored_order(&site.outputs[0].sizes()), [&site.broadcast_strides(0)])
+    }
+}
+
 impl Op for Relayout {
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
         Ok(vec![inputs[0].like()])
     }
 
-    fn prepare(&self, site: &Site) -> Kernel {
-        let shape = site.stored_order(&site.outputs[0].sizes());
-        copy(site, Walk::new(&shape, [&site.broadcast_strides(0)]))
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        copy(site, Self::walk(site))
     }
 }
 

@@ -3,7 +3,7 @@
 use despina_kernels::{Activation, activate};
 use despina_tensor::{Result, bail};
 
-use crate::{Attributes, Fact, Kernel, Layouts, Op, Operands, Site, elements_mut};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, Site, elements_mut};
 
 #[derive(Debug, PartialEq)]
 pub struct Unary(pub Activation);
@@ -26,7 +26,7 @@ impl Op for Unary {
         Ok(vec![inputs[0].like()])
     }
 
-    fn prepare(&self, _: &Site) -> Kernel {
+    fn prepare(&self, _: &Site, _: Host) -> Kernel {
         let activation = self.0;
         Kernel::new(move |call| {
             activate(call.cpu, activation, call.inputs.get(0), elements_mut(call.outputs[0]))

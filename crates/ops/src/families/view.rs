@@ -5,7 +5,7 @@ use despina_tensor::{Dim, Result, bail, ensure};
 
 use crate::attributes::required;
 use crate::fact::mark_axes;
-use crate::{Attributes, Fact, Kernel, Op, Operand, Operands, Site};
+use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
 pub enum View {
@@ -58,7 +58,7 @@ impl Op for View {
         Ok(vec![Fact::new(input.dtype, shape)])
     }
 
-    fn prepare(&self, _: &Site) -> Kernel {
+    fn prepare(&self, _: &Site, _: Host) -> Kernel {
         Kernel::new(|call| call.outputs[0].copy_from_slice(call.inputs.get(0)))
     }
 

@@ -2,7 +2,7 @@
 
 use despina_kernels::{Cpu, Packing};
 
-use crate::{Inputs, Site};
+use crate::{Host, Inputs, Site};
 
 pub const WEIGHTS: usize = 1;
 pub const BIAS: usize = 2;
@@ -18,9 +18,9 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    pub fn new(site: &Site, packing: Packing) -> Self {
+    pub fn new(site: &Site, host: Host, packing: Packing) -> Self {
         let pending = (!site.packed).then_some(packing);
-        Self { pending, scratch: pending.map_or(0, |packing| packing.packed_len(site.isa)) }
+        Self { pending, scratch: pending.map_or(0, |packing| packing.packed_len(host.isa)) }
     }
 
     pub fn packed<'a>(&self, cpu: &Cpu, inputs: Inputs<'a>, scratch: &'a mut [f32]) -> &'a [f32] {
