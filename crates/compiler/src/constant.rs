@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
-use despina_ops::{Fact, Op, Operand, Operands, SMALL_CONSTANT, evaluate};
+use despina_ops::{Fact, Op, Operands, SMALL_CONSTANT, evaluate};
 use despina_tensor::{Context, Result, Tensor, ensure, error};
 
 #[derive(Clone)]
@@ -165,7 +165,7 @@ impl Constant {
                 let data = inputs.iter().enumerate().map(|(index, input)| {
                     input
                         .as_ref()
-                        .filter(|_| op.operand(index) != Operand::Planned)
+                        .filter(|_| op.operand(index).is_read())
                         .map(Self::tensor)
                         .transpose()
                 });

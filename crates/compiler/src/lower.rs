@@ -89,7 +89,7 @@ impl<T: Target> Lowering<'_, T> {
     /// The form in which a node wants one of its inputs.
     fn form(&self, node: &Node, index: usize, value: ValueId) -> Form {
         match (node.op.operand(index), node.op.layouts()) {
-            (Operand::Planned, _) => Form::Planned,
+            (Operand::Planned | Operand::Measured, _) => Form::Planned,
             (Operand::Weights, _) if self.graph[value].constant.is_some() => node
                 .op
                 .packing(index, Operands(&self.graph.facts(&node.inputs)))

@@ -1,13 +1,19 @@
 //! A node's attributes, with a record of which of them its operator has read.
 
-use despina_tensor::{Result, bail, error};
+use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq)]
+use despina_tensor::{Container, DType, Result, Tensor, bail, error};
+
+#[derive(Clone, Debug)]
 pub enum Attribute {
     Int(i64),
     Float(f32),
     Text(String),
     Ints(Vec<i64>),
+    Floats(Vec<f32>),
+    Texts(Vec<String>),
+    Tensor(Arc<Tensor>),
+    Type(Container, DType),
     /// Of a type that no operator here takes.
     Other,
 }
@@ -15,12 +21,31 @@ pub enum Attribute {
 pub struct Attributes {
     /// The version of the operator set that the node is written in.
     pub opset: i64,
+    /// Which of its outputs the node has.
+    pub outputs: Vec<bool>,
+    /// For a random operator with no seed of its own. It differs from node to node.
+    pub seed: u64,
     unread: Vec<(String, Attribute)>,
 }
 
 impl Attributes {
-    pub fn new(opset: i64, attributes: Vec<(String, Attribute)>) -> Self {
-        Self { opset, unread: attributes }
+    pub fn new(opset: i64, attributes: Vec<(String, Attribute)>, outputs: Vec<bool>) -> Self {
+        Self { opset, outputs, seed: 0, unread: attributes }
+    }
+
+    pub(crate) fn wants_output(&self, index: usize) -> bool {
+        self.outputs.get(index) == Some(&true)
+    }
+
+    pub(crate) fn set_default(&mut self, name: &str, value: Attribute) {
+        if self.unread.iter().all(|(key, _)| key != name) {
+            self.unread.push((name.into(), value));
+        }
+    }
+
+    pub(crate) fn any(&mut self, name: &str) -> Option<Attribute> {
+        let index = self.unread.iter().position(|(key, _)| key == name)?;
+        Some(self.unread.remove(index).1)
     }
 
     fn take<T>(
@@ -29,10 +54,7 @@ impl Attributes {
         kind: &str,
         convert: fn(Attribute) -> Option<T>,
     ) -> Result<Option<T>> {
-        let Some(index) = self.unread.iter().position(|(key, _)| key == name) else {
-            return Ok(None);
-        };
-        let value = convert(self.unread.remove(index).1);
+        let Some(value) = self.any(name).map(convert) else { return Ok(None) };
         value.map(Some).ok_or_else(|| error!(InvalidModel, "attribute {name:?} must be {kind}"))
     }
 
@@ -68,9 +90,30 @@ impl Attributes {
         })
     }
 
-    /// A list that was an attribute before opset `since`, and is an input from then on.
-    pub(crate) fn ints_before(&mut self, since: i64, name: &str) -> Result<Option<Vec<i64>>> {
-        if self.opset < since { self.ints(name) } else { Ok(None) }
+    pub(crate) fn floats(&mut self, name: &str) -> Result<Option<Vec<f32>>> {
+        self.take(name, "a list of floats", |value| match value {
+            Attribute::Floats(value) => Some(value),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn texts(&mut self, name: &str) -> Result<Option<Vec<String>>> {
+        self.take(name, "a list of strings", |value| match value {
+            Attribute::Texts(value) => Some(value),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn tensor(&mut self, name: &str) -> Result<Option<Arc<Tensor>>> {
+        self.take(name, "a tensor", |value| match value {
+            Attribute::Tensor(value) => Some(value),
+            _ => None,
+        })
+    }
+
+    /// An element type, given by its code.
+    pub(crate) fn dtype(&mut self, name: &str) -> Result<Option<DType>> {
+        self.int(name)?.map(crate::onnx_dtype).transpose()
     }
 
     /// An attribute that nobody read would have been ignored, so it is an error.

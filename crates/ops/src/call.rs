@@ -40,6 +40,11 @@ impl Kernel {
     pub(crate) fn with_scratch(self, floats: usize) -> Self {
         Self { scratch: floats.saturating_mul(size_of::<f32>()), ..self }
     }
+
+    pub(crate) fn with_scratch_bytes(self, scratch: usize) -> Self {
+        Self { scratch, ..self }
+    }
+
     /// Counts `sums` sums of `depth` products each.
     pub(crate) fn with_products(self, sums: usize, depth: usize) -> Self {
         Self { flops: (sums as u64).saturating_mul(2 * depth as u64), ..self }

@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use despina_tensor::shape::{List, MAX_RANK, byte_size};
-use despina_tensor::{DType, Dim, Result, Tensor, ensure, error};
+use despina_tensor::{Container, DType, Dim, Error, ErrorKind, Result, Tensor, ensure, error};
 
 /// Constants of up to this many bytes live with the graph, where passes can read them.
 pub const SMALL_CONSTANT: usize = 1024;
@@ -14,8 +14,12 @@ pub const SMALL_CONSTANT: usize = 1024;
 pub struct Fact {
     pub dtype: DType,
     pub shape: Vec<Dim>,
-    /// Only ever of a small tensor.
+    /// Before a run, only ever of a small tensor or of strings.
     pub value: Option<Value>,
+    /// If not, the shape is empty and means nothing. A kernel's shape rule sees only ranked tensors.
+    pub ranked: bool,
+    /// The type and the shape are those of what it holds.
+    pub container: Container,
 }
 
 #[derive(Clone, Debug)]
@@ -27,7 +31,25 @@ pub enum Value {
 
 impl Fact {
     pub fn new(dtype: DType, shape: Vec<Dim>) -> Self {
-        Self { dtype, shape, value: None }
+        Self { dtype, shape, value: None, ranked: true, container: Container::Tensor }
+    }
+
+    pub fn unranked(dtype: DType) -> Self {
+        Self { ranked: false, ..Self::new(dtype, Vec::new()) }
+    }
+
+    /// A tensor whose sizes only a run can tell.
+    pub fn of_rank(dtype: DType, rank: usize) -> Self {
+        Self::new(dtype, vec![Dim::unknown(); rank])
+    }
+
+    pub fn within(self, container: Container) -> Self {
+        Self { container, ..self }
+    }
+
+    /// Whether it is one tensor, of a known rank.
+    pub fn is_shaped(&self) -> bool {
+        self.ranked && self.container == Container::Tensor
     }
 
     pub fn sized(dtype: DType, shape: &[usize]) -> Self {
@@ -41,7 +63,7 @@ impl Fact {
 
     /// The same type and shape, with no value.
     pub fn like(&self) -> Self {
-        Self::new(self.dtype, self.shape.clone())
+        Self { value: None, ..self.clone() }
     }
 
     /// This `int32` or `int64` tensor holding `ints`: a constant, if all of them are known.
@@ -68,7 +90,7 @@ impl Fact {
     }
 
     pub fn known_sizes(&self) -> Option<Vec<usize>> {
-        self.shape.iter().map(Dim::size).collect()
+        self.shape.iter().map(Dim::size).collect::<Option<_>>().filter(|_| self.is_shaped())
     }
 
     /// The shape of a fact that is concrete, as all those of a plan are.
@@ -78,7 +100,7 @@ impl Fact {
 
     /// The number of elements, if it is known.
     pub fn count(&self) -> Option<usize> {
-        Dim::product(&self.shape).size()
+        Dim::product(&self.shape).size().filter(|_| self.is_shaped())
     }
 
     /// The size in bytes, if it is known.
@@ -212,7 +234,8 @@ pub(crate) fn expect_shape(role: &str, fact: &Fact, shape: &[Dim]) -> Result<()>
 
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.dtype, List(&self.shape))
+        let shape = if self.ranked { List(&self.shape).to_string() } else { String::new() };
+        f.write_str(&self.container.describe(format_args!("{}{shape}", self.dtype)))
     }
 }
 
@@ -229,7 +252,7 @@ impl<'a> Operands<'a> {
         self.0.iter().flatten().copied()
     }
 
-    /// An input that gives a shape or positions, and so has to be known before the run.
+    /// An input that gives a shape or positions. It is `Undecided` if only a run can tell them.
     pub(crate) fn dims(&self, index: usize, role: &str) -> Result<Option<Vec<Dim>>> {
         let Some(fact) = self.get(index) else { return Ok(None) };
         let integers = matches!(fact.dtype, DType::I32 | DType::I64);
@@ -238,28 +261,22 @@ impl<'a> Operands<'a> {
             InvalidModel,
             "the {role} must be a list of integers, not {fact}"
         );
-        let dims = fact.ints().ok_or_else(|| {
-            error!(
-                Unsupported,
-                "the {role} must follow from constants and integer arithmetic on input shapes"
-            )
-        })?;
-        Ok(Some(dims))
+        fact.ints().map(Some).ok_or_else(|| undecided(role))
     }
 
+    /// As `dims`, where open axes make it `Undecided` too.
     pub(crate) fn ints(&self, index: usize, role: &str) -> Result<Option<Vec<i64>>> {
         let known = |dims: Vec<Dim>| {
-            let ints = dims.iter().map(Dim::known).collect::<Option<_>>();
-            ints.ok_or_else(|| {
-                error!(Unsupported, "the {role} must not depend on an input's shape")
-            })
+            dims.iter().map(Dim::known).collect::<Option<_>>().ok_or_else(|| undecided(role))
         };
         self.dims(index, role)?.map(known).transpose()
     }
 
-    /// Axes from the attribute of older opsets, or else from input 1.
-    pub(crate) fn axes(&self, attribute: &Option<Vec<i64>>) -> Result<Option<Vec<i64>>> {
-        Ok(attribute.clone().or(self.ints(1, "axes")?))
+    /// The value of an input of any type, or else `Undecided`.
+    pub(crate) fn value(&self, index: usize, role: &str) -> Result<Option<&'a Tensor>> {
+        let value =
+            |fact: &'a Fact| fact.tensor().map(|tensor| &**tensor).ok_or_else(|| undecided(role));
+        self.get(index).map(value).transpose()
     }
 
     /// Checks that every input is `float32`.
@@ -273,5 +290,17 @@ impl Index<usize> for Operands<'_> {
 
     fn index(&self, index: usize) -> &Fact {
         self.get(index).expect("a mandatory input")
+    }
+}
+
+pub(crate) fn undecided(role: &str) -> Error {
+    error!(Undecided, "the {role} is not known before the run")
+}
+
+/// `None` in the place of `Undecided`, for a shape rule that still knows the rank.
+pub(crate) fn decided<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Undecided => Ok(None),
+        other => other.map(Some),
     }
 }

@@ -1,17 +1,24 @@
 //! Operators: one module for each family, with its attributes, shape rule and kernel.
 
 mod attributes;
+mod builder;
 mod call;
+mod eager;
 mod evaluate;
 mod fact;
 mod families;
 mod op;
 mod registry;
+mod type_codes;
+mod upgrade;
 
 pub use attributes::{Attribute, Attributes};
+pub use builder::{Sink, Wire};
 pub use call::{Call, Host, HostRun, Inputs, Kernel, elements, elements_mut};
+pub use eager::{Eager, EagerCall};
 pub use evaluate::{evaluate, infer_with_values};
 pub use fact::{Fact, Operands, SMALL_CONSTANT, Value};
 pub use families::*;
 pub use op::{Layouts, Op, Operand, Site};
-pub use registry::{MAX_OUTPUTS, OPSETS, build, onnx_dtype, onnx_type_code};
+pub use registry::{Definition, MAX_OUTPUTS, OPSETS, Operator, check_opset, operators, read};
+pub use type_codes::{onnx_dtype, onnx_type_code};

@@ -4,15 +4,28 @@ use std::any::Any;
 use std::fmt::Debug;
 
 use despina_kernels::Packing;
-use despina_tensor::{Layout, Result};
+use despina_tensor::{DType, Layout, Result};
 
-use crate::{Fact, Host, Kernel, Operands};
+use crate::{Eager, Fact, Host, Kernel, Operands};
 
 pub trait Op: Any + Debug + Send + Sync {
     /// Checks the inputs and gives the outputs. It is called with symbolic shapes when the model
     /// is compiled, and again with concrete ones for each plan, so an equality of sizes that cannot
     /// be decided yet may pass.
+    ///
+    /// Where a value that it needs is not known before the run, it gives [`Dim::unknown`] for the
+    /// axes concerned, or an `Undecided` error if not even the rank follows. The run then calls it
+    /// again, with the value of every [`Operand::Planned`].
+    ///
+    /// After an `Unsupported` error on 16-bit floats, the compiler tries again in `float32`.
+    ///
+    /// [`Dim::unknown`]: despina_tensor::Dim::unknown
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>>;
+
+    /// The type of each output, for when `infer` cannot be asked. Debug builds compare the two.
+    fn types(&self, inputs: &[Option<DType>]) -> Vec<DType> {
+        inputs.iter().flatten().take(1).copied().collect()
+    }
 
     /// Makes the CPU's kernel for concrete shapes that `infer` has accepted. It is not called when all
     /// the outputs are empty.
@@ -35,6 +48,16 @@ pub trait Op: Any + Debug + Send + Sync {
     fn is_view(&self) -> bool {
         false
     }
+
+    /// Whether the compiler may run it once on constant inputs.
+    fn is_foldable(&self) -> bool {
+        true
+    }
+
+    /// What runs in the place of a kernel, if the operator has none.
+    fn eager(&self) -> Option<&dyn Eager> {
+        None
+    }
 }
 
 impl dyn Op {
@@ -52,8 +75,17 @@ pub enum Operand {
     Moved,
     /// The kernel reads it in the model's layout, and packs it unless that was done at load time.
     Weights,
-    /// The kernel does not read it: its shape or value is taken from its fact.
+    /// The kernel does not read it: its value is taken from its fact.
     Planned,
+    /// Only its type and shape matter.
+    Measured,
+}
+
+impl Operand {
+    /// Whether a kernel is given its bytes.
+    pub fn is_read(self) -> bool {
+        !matches!(self, Self::Planned | Self::Measured)
+    }
 }
 
 /// The layouts that an operator reads and writes.

@@ -1,122 +1,155 @@
-//! ONNX's names for our operators and element types.
+//! ONNX's names for our operators. Each family lists its own.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use despina_kernels::Activation;
-use despina_tensor::{DType, Result, bail, ensure, error};
+use despina_tensor::{Result, bail, ensure, error};
 
-use crate::families::*;
-use crate::{Attributes, Op};
+use crate::builder::{Builder, Sink, Wire};
+use crate::eager::Unplanned;
+use crate::families::FAMILIES;
+use crate::upgrade::Upgrade;
+use crate::{Attributes, Eager, Op};
 
 /// The versions of the standard operator set whose meaning is known.
 pub const OPSETS: RangeInclusive<i64> = 7..=29;
-/// No operator has more outputs.
+/// No kernel has more outputs.
 pub const MAX_OUTPUTS: usize = 8;
 
-const ANY: usize = usize::MAX;
+pub(crate) const ML: &str = "ai.onnx.ml";
+pub(crate) const MICROSOFT: &str = "com.microsoft";
+pub(crate) const PREVIEW: &str = "ai.onnx.preview";
+const DOMAINS: [(&str, RangeInclusive<i64>); 4] =
+    [("", OPSETS), (ML, 1..=5), (MICROSOFT, 1..=1), (PREVIEW, 1..=1)];
 
-type Entry = (RangeInclusive<usize>, Arc<dyn Op>);
+/// The most inputs of an operator that takes any number, none of which may be absent.
+pub(crate) const ANY: usize = usize::MAX;
 
-/// The operator, and its number of inputs, of which those up to the least are mandatory.
-fn entry(name: &str, a: &mut Attributes) -> Result<Entry> {
-    fn of(inputs: RangeInclusive<usize>, op: impl Op) -> Entry {
-        (inputs, Arc::new(op))
-    }
-    let opset = a.opset;
-    let since = |version, inputs| if opset >= version { inputs } else { 1..=1 };
-    Ok(match name {
-        "Add" => of(2..=2, Binary::Add),
-        "BatchNormalization" => of(5..=5, BatchNorm::read(a)?),
-        "Cast" => of(1..=1, Cast::read(a)?),
-        "Concat" => of(1..=ANY, Concat::read(a)?),
-        "Conv" => of(2..=3, Conv::read(a)?),
-        "Div" => of(2..=2, Binary::Div),
-        "Erf" => of(1..=1, Unary(Activation::Erf)),
-        "Flatten" => of(1..=1, View::flatten(a)?),
-        "Gather" => of(2..=2, Gather::read(a)?),
-        "Gelu" => of(1..=1, Unary::gelu(a)?),
-        "Gemm" => of(2..=3, MatMul::gemm(a)?),
-        "GlobalAveragePool" => of(1..=1, Mean::Spatial),
-        "Identity" => of(1..=1, View::Identity),
-        "LayerNormalization" => of(2..=3, LayerNorm::read(a)?),
-        "MatMul" => of(2..=2, MatMul::PLAIN),
-        "MaxPool" => of(1..=1, MaxPool::read(a)?),
-        "Mul" => of(2..=2, Binary::Mul),
-        "Pow" => of(2..=2, Binary::Pow),
-        "ReduceMean" => of(since(18, 1..=2), Mean::read(a)?),
-        "Relu" => of(1..=1, Unary(Activation::Relu)),
-        "Reshape" => of(2..=2, View::reshape(a)?),
-        "Shape" => of(1..=1, Shape::read(a)?),
-        "Sigmoid" => of(1..=1, Unary(Activation::Sigmoid)),
-        "Slice" => of(since(10, 3..=5), Slice::read(a)?),
-        "Softmax" => of(1..=1, Softmax::read(a)?),
-        "Sqrt" => of(1..=1, Unary(Activation::Sqrt)),
-        "Squeeze" => of(since(13, 1..=2), View::squeeze(a)?),
-        "Sub" => of(2..=2, Binary::Sub),
-        "Tanh" => of(1..=1, Unary(Activation::Tanh)),
-        "Transpose" => of(1..=1, Transpose::read(a)?),
-        "Unsqueeze" => of(since(13, 2..=2), View::unsqueeze(a)?),
-        _ => bail!(Unsupported, "the operator is not supported"),
-    })
+/// A row of the registry, and of the table in `docs/operators.md`.
+pub struct Operator {
+    pub domain: &'static str,
+    pub name: &'static str,
+    /// Those up to the least are mandatory.
+    inputs: RangeInclusive<usize>,
+    read: fn(&mut Attributes) -> Result<Form>,
+    /// For users: the types and attributes of the specification that it refuses.
+    pub limits: &'static str,
 }
 
-/// Builds a standard operator. `inputs` says which of its inputs the node has.
-pub fn build(name: &str, mut attributes: Attributes, inputs: &[bool]) -> Result<Arc<dyn Op>> {
-    let (counts, op) = entry(name, &mut attributes)?;
+impl Operator {
+    pub(crate) const fn new(
+        name: &'static str,
+        inputs: RangeInclusive<usize>,
+        read: fn(&mut Attributes) -> Result<Form>,
+    ) -> Self {
+        Self { domain: "", name, inputs, read, limits: "" }
+    }
+
+    pub(crate) const fn of(self, domain: &'static str) -> Self {
+        Self { domain, ..self }
+    }
+
+    pub(crate) const fn limits(self, limits: &'static str) -> Self {
+        Self { limits, ..self }
+    }
+}
+
+/// It is given one entry for each input that the operator can have, and returns the outputs up to
+/// the last that the node wants.
+type Expansion = Box<dyn FnOnce(&Builder, &[Option<Wire>]) -> Result<Vec<Wire>>>;
+
+pub(crate) enum Form {
+    Own(Arc<dyn Op>),
+    Expanded(Expansion),
+}
+
+/// An operator with a kernel of its own.
+pub(crate) fn kernel(op: impl Op) -> Result<Form> {
+    Ok(Form::Own(Arc::new(op)))
+}
+
+pub(crate) fn eager(op: impl Eager) -> Result<Form> {
+    kernel(Unplanned(op))
+}
+
+/// An operator that is written in terms of others.
+pub(crate) fn expanded(
+    expansion: impl FnOnce(&Builder, &[Option<Wire>]) -> Result<Vec<Wire>> + 'static,
+) -> Result<Form> {
+    Ok(Form::Expanded(Box::new(expansion)))
+}
+
+pub fn operators() -> impl Iterator<Item = &'static Operator> {
+    FAMILIES.iter().copied().flatten()
+}
+
+/// A node whose attributes have been read.
+pub struct Definition {
+    operator: &'static Operator,
+    form: Form,
+    upgrade: Upgrade,
+}
+
+/// `present` says which of its inputs the node has.
+pub fn read(
+    domain: &str,
+    name: &str,
+    mut attributes: Attributes,
+    present: &[bool],
+) -> Result<Definition> {
+    static BY_NAME: LazyLock<HashMap<(&str, &str), &Operator>> =
+        LazyLock::new(|| operators().map(|row| ((row.domain, row.name), row)).collect());
+    let operator = *BY_NAME
+        .get(&(domain, name))
+        .ok_or_else(|| error!(Unsupported, "the operator is not supported"))?;
+    check_opset(domain, attributes.opset)?;
+    let mut present = present.to_vec();
+    let upgrade = match domain {
+        "" => Upgrade::new(name, &mut attributes, &mut present)?,
+        _ => Upgrade::default(),
+    };
+    let form = (operator.read)(&mut attributes)?;
     attributes.finish()?;
-    let (least, most, found) = (*counts.start(), *counts.end(), inputs.len());
+    let (least, most, found) = (*operator.inputs.start(), *operator.inputs.end(), present.len());
     ensure!(found <= most, InvalidModel, "it has {found} inputs, and takes at most {most}");
     let mandatory = if most == ANY { found.max(least) } else { least };
-    match (0..mandatory).find(|&index| inputs.get(index) != Some(&true)) {
+    match (0..mandatory).find(|&index| present.get(index) != Some(&true)) {
         Some(index) => bail!(InvalidModel, "input {index} is missing"),
-        None => Ok(op),
+        None => Ok(Definition { operator, form, upgrade }),
     }
 }
 
-/// ONNX's element types in the order of their codes, which start at 1.
-const TYPES: [Result<DType, &str>; 28] = {
-    use DType::*;
-    [
-        Ok(F32),
-        Ok(U8),
-        Ok(I8),
-        Ok(U16),
-        Ok(I16),
-        Ok(I32),
-        Ok(I64),
-        Err("string"),
-        Ok(Bool),
-        Ok(F16),
-        Ok(F64),
-        Ok(U32),
-        Ok(U64),
-        Err("complex64"),
-        Err("complex128"),
-        Ok(BF16),
-        Err("float8e4m3fn"),
-        Err("float8e4m3fnuz"),
-        Err("float8e5m2"),
-        Err("float8e5m2fnuz"),
-        Err("uint4"),
-        Err("int4"),
-        Err("float4e2m1"),
-        Err("float8e8m0"),
-        Err("uint2"),
-        Err("int2"),
-        Err("float6e2m3"),
-        Err("float6e3m2"),
-    ]
-};
-
-pub fn onnx_dtype(code: i64) -> Result<DType> {
-    ensure!(code > 0, InvalidModel, "{code} is no element type");
-    let known = TYPES.get(code as usize - 1);
-    let known = known.ok_or_else(|| error!(Unsupported, "element type {code} is not supported"))?;
-    known.map_err(|name| error!(Unsupported, "type {name} is not supported"))
+pub fn check_opset(domain: &str, opset: i64) -> Result<()> {
+    let (_, known) =
+        DOMAINS.iter().find(|(own, _)| *own == domain).expect("a domain of the registry");
+    ensure!(
+        known.contains(&opset),
+        Unsupported,
+        "opset {opset} is not among {} to {}",
+        known.start(),
+        known.end()
+    );
+    Ok(())
 }
 
-pub fn onnx_type_code(dtype: DType) -> i32 {
-    TYPES.iter().position(|&known| known == Ok(dtype)).expect("every type is one of ONNX's") as i32
-        + 1
+impl Definition {
+    /// Adds the node to a graph, and gives its outputs.
+    pub fn build(self, sink: &mut dyn Sink, inputs: &[Option<Wire>]) -> Result<Vec<Wire>> {
+        self.add_to(&Builder::new(sink), inputs)
+    }
+
+    pub(crate) fn add_to(self, g: &Builder, inputs: &[Option<Wire>]) -> Result<Vec<Wire>> {
+        let mut inputs = inputs.to_vec();
+        self.upgrade.supply(g, &mut inputs)?;
+        match self.form {
+            Form::Own(op) => g.apply_shared(self.operator.name, op, &inputs),
+            Form::Expanded(expansion) => {
+                if *self.operator.inputs.end() != ANY {
+                    inputs.resize(*self.operator.inputs.end(), None);
+                }
+                expansion(g, &inputs)
+            }
+        }
+    }
 }

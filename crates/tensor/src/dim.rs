@@ -66,6 +66,14 @@ impl Bindings {
     pub fn new(symbols: Vec<i64>) -> Self {
         Self { symbols, named: HashMap::new() }
     }
+
+    /// Gives an axis its size, or a new one.
+    pub fn bind(&mut self, index: usize, size: usize) {
+        self.symbols.resize(self.symbols.len().max(index + 1), 0);
+        if std::mem::replace(&mut self.symbols[index], size as i64) != size as i64 {
+            self.named.clear();
+        }
+    }
 }
 
 const INVALID: Dim = Dim(Form::Invalid);
@@ -74,6 +82,16 @@ impl Dim {
     /// The open axis whose size is at `index` of the [`Bindings`].
     pub fn symbol(index: usize, name: &str) -> Self {
         Atom::Symbol(index, name.into()).into()
+    }
+
+    /// A size that only a run can tell. A shape rule may give it as a whole axis, and must not
+    /// compute with it: the compiler puts a new symbol in the place of each.
+    pub fn unknown() -> Self {
+        Self::symbol(usize::MAX, "")
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.as_symbol(), Some((usize::MAX, _)))
     }
 
     pub fn known(&self) -> Option<i64> {

@@ -20,6 +20,9 @@ pub enum ErrorKind {
     Cancelled,
     /// A defect in Despina.
     Internal,
+    /// A shape rule needs a value that only a run has. It never leaves the engine.
+    #[doc(hidden)]
+    Undecided,
 }
 
 /// A failure, with a message that names its cause.

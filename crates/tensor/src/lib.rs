@@ -1,5 +1,6 @@
 //! Element types, concrete and symbolic shapes, tensors, and the memory under them.
 
+mod datum;
 mod dim;
 mod dtype;
 mod error;
@@ -10,6 +11,7 @@ pub mod shape;
 mod strided;
 mod tensor;
 
+pub use datum::{Container, Datum, DatumView};
 pub use dim::{Bindings, Dim};
 pub use dtype::{DType, Element};
 pub use error::{Context, Error, ErrorKind, Result};

@@ -27,33 +27,35 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
 /// Writes a file, whole or not at all.
 pub fn write(path: impl AsRef<Path>, tensor: TensorView<'_>) -> Result<()> {
     write_whole(path.as_ref(), |file| {
-        file.write_all(&encode_header(tensor))?;
+        file.write_all(&encode_header(tensor)?)?;
         Ok(file.write_all(tensor.bytes())?)
     })
 }
 
 /// The type's code without its byte order, such as `f4`.
-fn type_code(dtype: DType) -> String {
+fn type_code(dtype: DType) -> Option<String> {
     let kind = match dtype {
         DType::Bool => 'b',
         DType::U8 | DType::U16 | DType::U32 | DType::U64 => 'u',
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => 'i',
         DType::F16 | DType::F32 | DType::F64 => 'f',
         DType::BF16 => 'V',
+        _ => return None,
     };
-    format!("{kind}{}", dtype.size())
+    Some(format!("{kind}{}", dtype.size()))
 }
 
-fn encode_header(tensor: TensorView<'_>) -> Vec<u8> {
+fn encode_header(tensor: TensorView<'_>) -> Result<Vec<u8>> {
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
-    let code = type_code(tensor.dtype());
+    let code = type_code(tensor.dtype())
+        .ok_or_else(|| error!(Unsupported, "a .npy file cannot hold {}", tensor.dtype()))?;
     let axes: String = tensor.shape().iter().map(|axis| format!("{axis}, ")).collect();
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({axes})}}");
     let prefix = MAGIC.len() + 4;
     let length = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
     let text = format!("{text:<width$}\n", width = length - 1);
     // The limit on rank keeps the length within the 16 bits of version 1.0.
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat()
+    Ok([MAGIC, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat())
 }
 
 /// `file_size` is unknown for a pipe.
@@ -167,16 +169,23 @@ fn parse_header(text: &str) -> Result<Header> {
 
 fn parse_type(descr: &str) -> Result<DType> {
     let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
-    DType::ALL.iter().copied().find(|&dtype| type_code(dtype) == code).ok_or_else(|| {
-        let elements = match code.chars().next() {
-            Some('O') => "pickled Python objects",
-            Some('U' | 'S') => "strings",
-            Some('c') => "complex numbers",
-            Some('M' | 'm') => "dates or durations",
-            _ => "elements of an unsupported type",
-        };
-        error!(InvalidInput, "the array holds {elements} ({descr:?}); save it with a numeric type")
-    })
+    DType::ALL
+        .iter()
+        .copied()
+        .find(|&dtype| type_code(dtype).is_some_and(|own| own == code))
+        .ok_or_else(|| {
+            let elements = match code.chars().next() {
+                Some('O') => "pickled Python objects",
+                Some('U' | 'S') => "strings",
+                Some('c') => "complex numbers",
+                Some('M' | 'm') => "dates or durations",
+                _ => "elements of an unsupported type",
+            };
+            error!(
+                InvalidInput,
+                "the array holds {elements} ({descr:?}); save it with a numeric type"
+            )
+        })
 }
 
 #[cfg(test)]
@@ -244,7 +253,7 @@ mod tests {
     fn every_type_and_rank_survives_a_file() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tensor.npy");
-        for &dtype in DType::ALL {
+        for &dtype in DType::ALL.iter().filter(|&&dtype| type_code(dtype).is_some()) {
             for shape in [&[][..], &[0], &[3], &[2, 1, 3]] {
                 let mut tensor = Tensor::zeros(dtype, shape).unwrap();
                 fastrand::fill(tensor.bytes_mut());

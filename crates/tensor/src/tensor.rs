@@ -1,6 +1,7 @@
 //! Dense row-major tensors, owned and borrowed.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::shape::byte_size;
 use crate::{Buffer, DType, Element, Result, ensure};
@@ -10,12 +11,48 @@ pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
     data: Buffer,
+    /// Each element of a string tensor is an index into this, so operators move it like a number.
+    texts: Option<Arc<[String]>>,
 }
 
 impl Tensor {
-    /// A tensor of zeros.
+    /// A tensor of zeros, or of empty strings.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
-        Ok(Self { dtype, shape: shape.to_vec(), data: Buffer::zeroed(byte_size(dtype, shape)?)? })
+        let data = Buffer::zeroed(byte_size(dtype, shape)?)?;
+        Ok(Self { dtype, shape: shape.to_vec(), data, texts: None })
+    }
+
+    /// A tensor of `strings`, which must fill `shape`.
+    pub fn from_strings(shape: &[usize], strings: Vec<String>) -> Result<Self> {
+        let (needed, found) = (byte_size(DType::U8, shape)?, strings.len());
+        ensure!(
+            needed == found,
+            InvalidInput,
+            "string{shape:?} has {needed} elements, not {found}"
+        );
+        let indices = Self::from_slice(shape, &Vec::from_iter(0..found as u64))?;
+        Ok(Self { dtype: DType::String, texts: Some(strings.into()), ..indices })
+    }
+
+    /// The elements, if they are strings.
+    pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &str> + Clone> {
+        self.view().strings()
+    }
+
+    /// `data` has the size of the shape.
+    #[doc(hidden)]
+    pub fn from_parts(
+        dtype: DType,
+        shape: Vec<usize>,
+        data: Buffer,
+        texts: Option<Arc<[String]>>,
+    ) -> Self {
+        Self { dtype, shape, data, texts }
+    }
+
+    #[doc(hidden)]
+    pub fn into_buffer(self) -> Buffer {
+        self.data
     }
 
     /// A copy of `values`, which must fill `shape`.
@@ -64,7 +101,12 @@ impl Tensor {
 
     /// Borrows the tensor.
     pub fn view(&self) -> TensorView<'_> {
-        TensorView { dtype: self.dtype, shape: &self.shape, bytes: &self.data }
+        TensorView {
+            dtype: self.dtype,
+            shape: &self.shape,
+            bytes: &self.data,
+            texts: self.texts.as_ref(),
+        }
     }
 }
 
@@ -86,6 +128,7 @@ pub struct TensorView<'a> {
     dtype: DType,
     shape: &'a [usize],
     bytes: &'a [u8],
+    texts: Option<&'a Arc<[String]>>,
 }
 
 impl<'a> TensorView<'a> {
@@ -102,7 +145,7 @@ impl<'a> TensorView<'a> {
         let size = dtype.size();
         let aligned = bytes.as_ptr().addr().is_multiple_of(size);
         ensure!(aligned, InvalidInput, "{dtype} data must start on a multiple of {size} bytes");
-        Ok(Self { dtype, shape, bytes })
+        Ok(Self { dtype, shape, bytes, texts: None })
     }
 
     /// The type of the elements.
@@ -128,7 +171,28 @@ impl<'a> TensorView<'a> {
 
     /// An owned copy.
     pub fn to_tensor(&self) -> Result<Tensor> {
-        Tensor::from_bytes(self.dtype, self.shape, self.bytes)
+        let mut tensor = Tensor::zeros(self.dtype, self.shape)?;
+        tensor.data.copy_from_slice(self.bytes);
+        Ok(Tensor { texts: self.texts.cloned(), ..tensor })
+    }
+
+    /// The elements, if they are strings.
+    pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str> + Clone + use<'a>> {
+        ensure!(
+            self.dtype == DType::String,
+            InvalidInput,
+            "the tensor holds {}, not strings",
+            self.dtype
+        );
+        let texts: &[String] = self.texts.map_or(&[], |texts| texts);
+        let indices = bytemuck::cast_slice::<u8, u64>(self.bytes).iter();
+        Ok(indices.map(|&index| texts.get(index as usize).map_or("", String::as_str)))
+    }
+
+    /// The same elements under a shape of the same size.
+    #[doc(hidden)]
+    pub fn reshaped(self, shape: &'a [usize]) -> Self {
+        Self { shape, ..self }
     }
 }
 
@@ -139,6 +203,7 @@ impl fmt::Debug for TensorView<'_> {
 }
 
 fn check_length(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+    ensure!(dtype != DType::String, InvalidInput, "strings cannot be given as bytes");
     let (needed, found) = (byte_size(dtype, shape)?, bytes.len());
     ensure!(needed == found, InvalidInput, "{dtype}{shape:?} takes {needed} bytes, not {found}");
     Ok(())

@@ -1,9 +1,10 @@
 //! From an ONNX model to a source graph.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use despina_ops::{Attribute, Attributes, OPSETS};
-use despina_tensor::{Context, Result, bail, ensure, error};
+use despina_ops::{Attribute, Attributes, Fact, Op, Sink, Wire};
+use despina_tensor::{Context, DType, Result, Tensor, bail, ensure, error};
 
 use super::order::runnable_order;
 use super::signature::{Symbols, describe};
@@ -40,7 +41,7 @@ pub(crate) fn import(
             .iter()
             .map(|tensor| (tensor.name.as_str(), tensor))
             .collect(),
-        opset: metadata.opsets.get("").copied(),
+        opsets: metadata.opsets.clone(),
         tensors,
         unsupported: Unsupported::default(),
     };
@@ -102,6 +103,7 @@ impl AttributeProto {
             Self::FLOAT => Attribute::Float(self.f),
             Self::INT => Attribute::Int(self.i),
             Self::STRING => Attribute::Text(String::from_utf8_lossy(&self.s).into_owned()),
+            6 => Attribute::Floats(self.floats.clone()),
             Self::INTS => Attribute::Ints(self.ints.clone()),
             _ => Attribute::Other,
         }
@@ -119,7 +121,7 @@ struct Importer<'a> {
     /// `None` for what comes of something unsupported.
     names: HashMap<&'a str, Option<ValueId>>,
     initializers: HashMap<&'a str, &'a TensorProto>,
-    opset: Option<i64>,
+    opsets: std::collections::BTreeMap<String, i64>,
     tensors: &'a mut Tensors,
     unsupported: Unsupported,
 }
@@ -190,17 +192,8 @@ impl<'a> Importer<'a> {
 
     /// Whether the node's outputs are now defined. They are not if an input is unsupported.
     fn convert(&mut self, proto: &'a NodeProto, origin: &Origin) -> Result<bool> {
-        ensure!(canonical(&proto.domain).is_empty(), Unsupported, "the operator is not supported");
-        let opset = self.opset.ok_or_else(|| {
-            error!(InvalidModel, "the model does not import the standard operator set")
-        })?;
-        ensure!(
-            OPSETS.contains(&opset),
-            Unsupported,
-            "opset {opset} is not among {} to {}",
-            OPSETS.start(),
-            OPSETS.end()
-        );
+        let domain = canonical(&proto.domain);
+        let opset = self.opsets.get(domain).copied().unwrap_or(0);
         if proto.op_type == "Constant" {
             let constant = self.tensors.literal(&proto.attribute)?;
             return self.define_outputs(proto, vec![constant.into()]).map(|_| true);
@@ -208,9 +201,11 @@ impl<'a> Importer<'a> {
         let attributes =
             proto.attribute.iter().map(|attribute| (attribute.name.clone(), attribute.value()));
         let present = Vec::from_iter(proto.input.iter().map(|name| !name.is_empty()));
-        let op = despina_ops::build(
+        let wanted = proto.output.iter().map(|name| !name.is_empty()).collect();
+        let definition = despina_ops::read(
+            domain,
             &proto.op_type,
-            Attributes::new(opset, attributes.collect()),
+            Attributes::new(opset, attributes.collect(), wanted),
             &present,
         )?;
         let mut inputs = Vec::new();
@@ -222,14 +217,17 @@ impl<'a> Importer<'a> {
             }
             inputs.push(id);
         }
-        let outputs = self.define_outputs(proto, self.graph.apply(&op, &inputs)?)?;
-        self.graph.nodes.push(Node {
-            op,
-            label: origin.operator.clone(),
-            inputs,
-            outputs,
-            origins: vec![origin.clone()],
-        });
+        let wires = Vec::from_iter(inputs.iter().map(|id| id.map(|id| Wire(id.0))));
+        let outputs = definition.build(&mut Adding(&mut self.graph, origin), &wires)?;
+        if let Some(index) =
+            (outputs.len()..proto.output.len()).find(|&index| !proto.output[index].is_empty())
+        {
+            bail!(Unsupported, "output {index} is not supported");
+        }
+        for (wire, name) in outputs.into_iter().zip(&proto.output) {
+            self.graph.values[wire.0].name = name.clone();
+            self.names.insert(name, Some(ValueId(wire.0)));
+        }
         Ok(true)
     }
 
@@ -250,5 +248,44 @@ impl<'a> Importer<'a> {
             ids.extend(self.define(name, Some(value))?);
         }
         Ok(ids)
+    }
+}
+
+struct Adding<'a>(&'a mut Graph, &'a Origin);
+
+impl Sink for Adding<'_> {
+    fn apply(
+        &mut self,
+        label: &str,
+        op: Arc<dyn Op>,
+        inputs: &[Option<Wire>],
+    ) -> Result<Vec<Wire>> {
+        let inputs = Vec::from_iter(inputs.iter().map(|wire| wire.map(|wire| ValueId(wire.0))));
+        let outputs =
+            Vec::from_iter(self.0.apply(&op, &inputs)?.into_iter().map(|value| self.0.add(value)));
+        let wires = outputs.iter().map(|id| Wire(id.0)).collect();
+        self.0.nodes.push(Node {
+            op,
+            label: label.into(),
+            inputs,
+            outputs,
+            origins: vec![self.1.clone()],
+        });
+        Ok(wires)
+    }
+
+    fn constant(&mut self, tensor: Arc<Tensor>) -> Result<Wire> {
+        Ok(Wire(self.0.add(Constant::small(tensor).into()).0))
+    }
+
+    fn cast(&mut self, wire: Wire, to: DType) -> Result<Wire> {
+        if self.fact(wire).dtype == to {
+            return Ok(wire);
+        }
+        Ok(self.apply("Cast", Arc::new(despina_ops::Cast::to(to)), &[Some(wire)])?[0])
+    }
+
+    fn fact(&self, wire: Wire) -> &Fact {
+        &self.0.values[wire.0].fact
     }
 }

@@ -66,8 +66,7 @@ fn evaluate(fact: &Fact, symbols: &mut Bindings) -> Option<Fact> {
     let mut known = |dims: &[Dim]| {
         dims.iter().map(|dim| dim.eval(symbols).map(Dim::from)).collect::<Option<Vec<_>>>()
     };
-    let concrete =
-        Fact { shape: known(&fact.shape)?, dtype: fact.dtype, value: fact.value.clone() };
+    let concrete = Fact { value: fact.value.clone(), ..Fact::new(fact.dtype, known(&fact.shape)?) };
     match &fact.value {
         Some(Value::Symbolic(dims)) => concrete.holding(known(dims)?).ok(),
         _ => Some(concrete),

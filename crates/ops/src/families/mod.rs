@@ -1,30 +1,31 @@
-mod attention;
-mod binary;
-mod cast;
-mod conv;
-mod indexing;
-mod matmul;
-mod mean;
-mod normalization;
-mod pool;
-mod shape;
-mod transpose;
-mod unary;
-mod view;
-mod weights;
-mod window;
+pub(crate) mod containers;
+pub(crate) mod elementwise;
+pub(crate) mod ml;
+pub(crate) mod movement;
+pub(crate) mod products;
+pub(crate) mod quantized;
+pub(crate) mod reductions;
+pub(crate) mod spatial;
+pub(crate) mod text;
+pub(crate) mod transformer;
 
-pub use attention::{Attention, MASK};
-pub use binary::Binary;
-pub use cast::Cast;
-pub use conv::{Conv, FoldedNorm};
-pub use indexing::{Concat, Gather, Slice};
-pub use matmul::{Batch, MatMul, MatMulGeometry};
-pub use mean::Mean;
-pub use normalization::{BatchNorm, LayerNorm, Softmax};
-pub use pool::MaxPool;
-pub use shape::{Materialize, Shape};
-pub use transpose::{Relayout, Transpose};
-pub use unary::Unary;
-pub use view::View;
-pub use weights::{BIAS, RESIDUAL, WEIGHTS};
+pub use elementwise::*;
+pub use movement::*;
+pub use products::*;
+pub use reductions::*;
+pub use spatial::*;
+
+use crate::Operator;
+
+pub(crate) const FAMILIES: &[&[Operator]] = &[
+    containers::OPERATORS,
+    elementwise::OPERATORS,
+    ml::OPERATORS,
+    movement::OPERATORS,
+    products::OPERATORS,
+    quantized::OPERATORS,
+    reductions::OPERATORS,
+    spatial::OPERATORS,
+    text::OPERATORS,
+    transformer::OPERATORS,
+];

@@ -3,17 +3,23 @@
 use despina_tensor::shape::List;
 use despina_tensor::{Dim, Result, bail, ensure};
 
-use crate::attributes::required;
 use crate::fact::mark_axes;
 use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
 pub enum View {
     Identity,
-    Reshape { allow_zero: bool },
-    Flatten { axis: i64 },
-    Squeeze { axes: Option<Vec<i64>> },
-    Unsqueeze { axes: Option<Vec<i64>> },
+    Reshape {
+        allow_zero: bool,
+    },
+    Flatten {
+        axis: i64,
+    },
+    /// Only fusion gives the axes here; a model has them as an input.
+    Squeeze {
+        axes: Option<Vec<i64>>,
+    },
+    Unsqueeze,
 }
 
 impl View {
@@ -23,14 +29,6 @@ impl View {
 
     pub(crate) fn flatten(attributes: &mut Attributes) -> Result<Self> {
         Ok(Self::Flatten { axis: attributes.int("axis")?.unwrap_or(1) })
-    }
-
-    pub(crate) fn squeeze(attributes: &mut Attributes) -> Result<Self> {
-        Ok(Self::Squeeze { axes: attributes.ints_before(13, "axes")? })
-    }
-
-    pub(crate) fn unsqueeze(attributes: &mut Attributes) -> Result<Self> {
-        Ok(Self::Unsqueeze { axes: attributes.ints_before(13, "axes")? })
     }
 }
 
@@ -47,9 +45,11 @@ impl Op for View {
                     if *axis == input.rank() as i64 { input.rank() } else { input.axis(*axis)? };
                 vec![Dim::product(&input.shape[..axis]), Dim::product(&input.shape[axis..])]
             }
-            Self::Squeeze { axes } => squeezed(input, inputs.axes(axes)?.unwrap_or_default())?,
-            Self::Unsqueeze { axes } => {
-                let axes = required("axes", inputs.axes(axes)?)?;
+            Self::Squeeze { axes } => {
+                squeezed(input, axes.clone().or(inputs.ints(1, "axes")?).unwrap_or_default())?
+            }
+            Self::Unsqueeze => {
+                let axes = inputs.ints(1, "axes")?.unwrap_or_default();
                 let mut old = input.shape.iter().cloned();
                 let marked = mark_axes(&axes, input.rank() + axes.len())?.into_iter();
                 marked.filter_map(|new| if new { Some(1.into()) } else { old.next() }).collect()
@@ -109,7 +109,7 @@ fn squeezed(input: &Fact, axes: Vec<i64>) -> Result<Vec<Dim>> {
         let fixed = input.known_sizes().is_some();
         ensure!(
             fixed,
-            Unsupported,
+            Undecided,
             "with no axes given, the rank after {input} depends on its open axes"
         );
         return Ok(input.shape.iter().filter(|&dim| *dim != one).cloned().collect());

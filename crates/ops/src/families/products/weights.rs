@@ -11,7 +11,7 @@ pub const RESIDUAL: usize = 3;
 
 /// Weights that were packed at load time, or are packed in scratch on each run.
 #[derive(Clone, Copy)]
-pub(super) struct Weights {
+pub(crate) struct Weights {
     pending: Option<Packing>,
     /// In elements.
     pub scratch: usize,

@@ -3,10 +3,10 @@
 use despina_kernels::{Activation, Convolution, Epilogue, Matrix, Packing};
 use despina_tensor::{DType, Dim, Result, ensure, error};
 
-use super::BatchNorm;
-use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
 use super::window::Sliding;
+use crate::BatchNorm;
 use crate::fact::expect_shape;
+use crate::families::products::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
 use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
 
 #[derive(Clone, Debug)]

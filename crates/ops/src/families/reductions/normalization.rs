@@ -16,10 +16,7 @@ pub struct Softmax {
 impl Softmax {
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
         let flattens = attributes.opset < 13;
-        Ok(Self {
-            axis: attributes.int("axis")?.unwrap_or(if flattens { 1 } else { -1 }),
-            flattens,
-        })
+        Ok(Self { axis: attributes.int("axis")?.unwrap_or(-1), flattens })
     }
 
     pub fn lanes(&self, site: &Site) -> Lanes {
@@ -106,7 +103,7 @@ pub struct BatchNorm {
 /// What a batch normalisation does to one channel.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Affine {
+pub(crate) struct Affine {
     mean: f32,
     pub factor: f32,
     bias: f32,
@@ -131,7 +128,7 @@ impl BatchNorm {
         Ok(Self { epsilon: attributes.float("epsilon")?.unwrap_or(1e-5) })
     }
 
-    pub(super) fn channels(self, inputs: Inputs) -> impl Iterator<Item = Affine> {
+    pub(crate) fn channels(self, inputs: Inputs) -> impl Iterator<Item = Affine> {
         let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| inputs.get::<f32>(index));
         (0..scale.len()).map(move |channel| {
             let factor = scale[channel] / (variance[channel] + self.epsilon).sqrt();

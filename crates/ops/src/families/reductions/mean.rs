@@ -12,7 +12,6 @@ use crate::{
 #[derive(Debug)]
 pub enum Mean {
     Reduce {
-        axes: Option<Vec<i64>>,
         keep: bool,
         none_if_empty: bool,
     },
@@ -23,7 +22,6 @@ pub enum Mean {
 impl Mean {
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
         Ok(Self::Reduce {
-            axes: attributes.ints_before(18, "axes")?,
             keep: attributes.flag("keepdims", true)?,
             none_if_empty: attributes.flag("noop_with_empty_axes", false)?,
         })
@@ -32,11 +30,11 @@ impl Mean {
     /// Whether each axis of the input is averaged.
     pub fn reduced(&self, inputs: Operands) -> Result<Vec<bool>> {
         let rank = inputs[0].rank();
-        let Self::Reduce { axes, none_if_empty, .. } = self else {
+        let Self::Reduce { none_if_empty, .. } = self else {
             ensure!(rank >= 2, InvalidModel, "{} has no channels", inputs[0]);
             return Ok((0..rank).map(|axis| axis >= 2).collect());
         };
-        match inputs.axes(axes)?.filter(|axes| !axes.is_empty()) {
+        match inputs.ints(1, "axes")?.filter(|axes| !axes.is_empty()) {
             Some(axes) => mark_axes(&axes, rank),
             None => Ok(vec![!none_if_empty; rank]),
         }

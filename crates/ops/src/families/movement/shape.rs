@@ -28,12 +28,16 @@ impl Op for Shape {
         Ok(vec![Fact::sized(DType::I64, &[dims.len()]).holding(dims)?])
     }
 
+    fn types(&self, _: &[Option<DType>]) -> Vec<DType> {
+        vec![DType::I64]
+    }
+
     fn prepare(&self, site: &Site, _: Host) -> Kernel {
         write_value(site)
     }
 
     fn operand(&self, _: usize) -> Operand {
-        Operand::Planned
+        Operand::Measured
     }
 }
 

@@ -143,13 +143,8 @@ fn gather<I: Element + Into<i64>>(size: usize, row: usize) -> Kernel {
     })
 }
 
-/// Up to opset 9 the bounds are attributes.
 #[derive(Debug)]
-pub struct Slice {
-    starts: Option<Vec<i64>>,
-    ends: Option<Vec<i64>>,
-    axes: Option<Vec<i64>>,
-}
+pub struct Slice;
 
 /// What a slice takes along one axis.
 struct Stretch {
@@ -159,24 +154,11 @@ struct Stretch {
 }
 
 impl Slice {
-    pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
-        let mut list = |name| attributes.ints_before(10, name);
-        Ok(Self { starts: list("starts")?, ends: list("ends")?, axes: list("axes")? })
-    }
-
     fn stretches(&self, inputs: Operands) -> Result<Vec<Stretch>> {
-        let bounds = |index, name, attribute: &Option<Vec<i64>>| {
-            let old = attribute.as_ref().map(|ints| ints.iter().map(|&at| at.into()).collect());
-            required(name, old.or(inputs.dims(index, name)?))
-        };
-        let (starts, ends): (Vec<Dim>, _) =
-            (bounds(1, "starts", &self.starts)?, bounds(2, "ends", &self.ends)?);
+        let bounds = |index, name| inputs.dims(index, name).map(Option::unwrap_or_default);
+        let (starts, ends) = (bounds(1, "starts")?, bounds(2, "ends")?);
         let count = starts.len();
-        let axes = self
-            .axes
-            .clone()
-            .or(inputs.ints(3, "axes")?)
-            .unwrap_or_else(|| (0..count as i64).collect());
+        let axes = inputs.ints(3, "axes")?.unwrap_or_else(|| (0..count as i64).collect());
         let steps = inputs.ints(4, "steps")?.unwrap_or_else(|| vec![1; count]);
         let aligned = [ends.len(), axes.len(), steps.len()] == [count; 3];
         ensure!(aligned, InvalidModel, "the starts, ends, axes and steps differ in length");

@@ -13,6 +13,10 @@ pub struct Cast {
 }
 
 impl Cast {
+    pub fn to(to: DType) -> Self {
+        Self { to }
+    }
+
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
         let to = onnx_dtype(required("to", attributes.int("to")?)?)?;
         // Both concern 8-bit floats alone.
@@ -31,6 +35,10 @@ impl Op for Cast {
             output.value = inputs[0].value.clone();
         }
         Ok(vec![output])
+    }
+
+    fn types(&self, _: &[Option<DType>]) -> Vec<DType> {
+        vec![self.to]
     }
 
     fn prepare(&self, site: &Site, _: Host) -> Kernel {

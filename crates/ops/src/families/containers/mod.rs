@@ -1,0 +1,5 @@
+//! Sequences and optionals.
+
+use crate::registry::Operator;
+
+pub(crate) const OPERATORS: &[Operator] = &[];

@@ -1,0 +1,5 @@
+//! Operators on strings.
+
+use crate::registry::Operator;
+
+pub(crate) const OPERATORS: &[Operator] = &[];
