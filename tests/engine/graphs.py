@@ -30,6 +30,7 @@ class Graph:
 
     def __init__(self, opset=18):
         self.opset, self.nodes, self.weights, self.inputs, self.feeds = opset, [], [], [], {}
+        self.versions = {"ai.onnx.ml": 3}
 
     def input(self, array, axes=None):
         name = f"x{len(self.inputs)}"
@@ -47,18 +48,24 @@ class Graph:
         return self.weights[-1].name
 
     def __getattr__(self, operator):
-        def add(*inputs, **attributes):
+        def add(*inputs, domain=None, outputs=None, **attributes):
+            """Returns the output's name, or a list of them if their number is given."""
             names = [value if isinstance(value, str) else self.weight(value) for value in inputs]
             name = f"{operator}_{len(self.nodes)}"
-            self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
-            return name
+            results = [name] + [f"{name}.{index}" for index in range(1, outputs or 1)]
+            node = helper.make_node(operator, names, results, name, domain=domain, **attributes)
+            self.nodes.append(node)
+            return results if outputs else name
 
         return add
 
     def model(self, *outputs):
         outputs = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, outputs, self.weights)
-        opsets = [helper.make_opsetid("", self.opset)]
+        domains = {"": self.opset} | {
+            n.domain: self.versions.get(n.domain) for n in self.nodes if n.domain
+        }
+        opsets = [helper.make_opsetid(domain, version or 1) for domain, version in domains.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
     def session(self, *outputs):
