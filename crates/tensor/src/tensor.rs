@@ -189,6 +189,13 @@ impl<'a> TensorView<'a> {
         Ok(indices.map(|&index| texts.get(index as usize).map_or("", String::as_str)))
     }
 
+    /// The element at `index` in row-major order, of a tensor that is known to hold strings.
+    #[doc(hidden)]
+    pub fn string(&self, index: usize) -> &'a str {
+        let index = bytemuck::cast_slice::<u8, u64>(self.bytes)[index] as usize;
+        self.texts.and_then(|texts| texts.get(index)).map_or("", String::as_str)
+    }
+
     /// The same elements under a shape of the same size.
     #[doc(hidden)]
     pub fn reshaped(self, shape: &'a [usize]) -> Self {
