@@ -1,6 +1,7 @@
 //! Functions of one element, which run alone or in the epilogue of a product.
 
 use crate::Cpu;
+use crate::elementwise::map;
 use crate::isa::dispatch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,6 +15,28 @@ pub enum Activation {
     Tanh,
     Erf,
     Sqrt,
+    /// Neither limit is NaN. If they cross, it gives `high`.
+    Clip {
+        low: f32,
+        high: f32,
+    },
+    LeakyRelu {
+        slope: f32,
+    },
+    /// `slope * x + offset`, kept between 0 and 1.
+    HardSigmoid {
+        slope: f32,
+        offset: f32,
+    },
+    /// `x` times the hard sigmoid.
+    HardSwish {
+        slope: f32,
+        offset: f32,
+    },
+    /// `x * sigmoid(slope * x)`.
+    Swish {
+        slope: f32,
+    },
 }
 
 /// Evaluates `$body` with `$apply` bound to the activation's function of a vector. Each activation
@@ -30,12 +53,19 @@ macro_rules! with_activation {
             Sigmoid => math::sigmoid($simd, x),
             Tanh => math::tanh($simd, x),
             Erf => math::erf($simd, x),
-            Sqrt => Vector::sqrt(x)
+            Sqrt => Vector::sqrt(x),
+            Clip { low, high } => math::clip($simd, x, low, high),
+            LeakyRelu { slope } => Vector::if_below(x, $simd.splat(0.0), $simd.splat(slope) * x, x),
+            HardSigmoid { slope, offset } => math::hard_sigmoid($simd, x, slope, offset),
+            HardSwish { slope, offset } => math::hard_sigmoid($simd, x, slope, offset) * x,
+            Swish { slope } => math::sigmoid($simd, $simd.splat(slope) * x) * x
         )
     }};
-    (@match $activation:expr, $apply:ident, $body:expr, $x:ident, $($name:ident => $value:expr),+) => {
+    (@match $activation:expr, $apply:ident, $body:expr, $x:ident,
+        $($name:ident $({ $($field:ident),+ })? => $value:expr),+
+    ) => {
         match $activation {
-            $($crate::Activation::$name => {
+            $($crate::Activation::$name $({ $($field),+ })? => {
                 let $apply = std::convert::identity(#[inline(always)] |$x| $value);
                 $body
             })+
@@ -52,6 +82,42 @@ pub fn activate(cpu: &Cpu, activation: Activation, input: &[f32], output: &mut [
                 simd.store(&mut output[at.clone()], apply(simd.load(&input[at])));
             })
         }));
+    });
+}
+
+pub fn activate_f64(cpu: &Cpu, activation: Activation, input: &[f64], output: &mut [f64]) {
+    use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+
+    use Activation::*;
+    let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+    let hard_sigmoid = |x: f64, slope: f32, offset: f32| {
+        (f64::from(slope) * x + f64::from(offset)).clamp(0.0, 1.0)
+    };
+    cpu.for_each_part(output, 1, |start, output| {
+        let input = &input[start..][..output.len()];
+        match activation {
+            Identity => output.copy_from_slice(input),
+            Relu => map(input, output, |x| if x < 0.0 { 0.0 } else { x }),
+            Gelu => map(input, output, |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+            GeluTanh => map(input, output, |x| {
+                x * sigmoid(FRAC_2_SQRT_PI * SQRT_2 * (x + 0.044715 * x * x * x))
+            }),
+            Sigmoid => map(input, output, sigmoid),
+            Tanh => map(input, output, f64::tanh),
+            Erf => map(input, output, libm::erf),
+            Sqrt => map(input, output, f64::sqrt),
+            Clip { low, high } => {
+                map(input, output, |x| x.clamp(low.min(high).into(), high.into()))
+            }
+            LeakyRelu { slope } => {
+                map(input, output, |x| if x < 0.0 { f64::from(slope) * x } else { x })
+            }
+            HardSigmoid { slope, offset } => map(input, output, |x| hard_sigmoid(x, slope, offset)),
+            HardSwish { slope, offset } => {
+                map(input, output, |x| x * hard_sigmoid(x, slope, offset))
+            }
+            Swish { slope } => map(input, output, |x| x * sigmoid(f64::from(slope) * x)),
+        }
     });
 }
 
@@ -74,6 +140,13 @@ pub(crate) mod tests {
             Tanh => x.tanh(),
             Erf => libm::erf(x),
             Sqrt => x.sqrt(),
+            Clip { low, high } => x.max(low.into()).min(high.into()),
+            LeakyRelu { slope } => x.max(0.0) + f64::from(slope) * x.min(0.0),
+            HardSigmoid { slope, offset } => {
+                (f64::from(slope) * x + f64::from(offset)).clamp(0.0, 1.0)
+            }
+            HardSwish { slope, offset } => x * reference(HardSigmoid { slope, offset }, x),
+            Swish { slope } => x * reference(Sigmoid, f64::from(slope) * x),
         }
     }
 
@@ -88,6 +161,13 @@ pub(crate) mod tests {
             (Erf, 3.0, 0.0),
             (Gelu, 3.0, 0.25),
             (GeluTanh, 3.0, 0.25),
+            (Clip { low: -1.0, high: 6.0 }, 0.0, 0.0),
+            (Clip { low: 2.0, high: 1.0 }, 0.0, 0.0),
+            (LeakyRelu { slope: 1.7 }, 0.5, 0.0),
+            (HardSigmoid { slope: 0.2, offset: 0.5 }, 1.0, 0.5),
+            (HardSwish { slope: 1.0 / 6.0, offset: 0.5 }, 1.5, 1.0),
+            (Swish { slope: 1.0 }, 3.5, 1e-28),
+            (Swish { slope: 1.702 }, 3.5, 0.25),
         ];
         let linear = (-100_000..100_000).map(|step| step as f32 * 1e-4);
         let geometric = (-3000..1200).flat_map(|step| [-1.0, 1.0].map(|s| s * 1.023f32.powi(step)));
@@ -114,6 +194,9 @@ pub(crate) mod tests {
             (Sigmoid, [0.0, 1.0]),
             (Tanh, [-1.0, 1.0]),
             (Erf, [-1.0, 1.0]),
+            (Clip { low: 0.0, high: 6.0 }, [0.0, 6.0]),
+            (LeakyRelu { slope: 0.1 }, [-INF, INF]),
+            (HardSigmoid { slope: 0.2, offset: 0.5 }, [0.0, 1.0]),
         ];
         each_cpu(|cpu| {
             for (activation, want) in limits {

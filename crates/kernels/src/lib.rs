@@ -9,8 +9,10 @@
 mod activation;
 mod attention;
 mod cpu;
+mod elementwise;
 mod isa;
 mod math;
+pub mod narrow;
 mod normalize;
 mod pooling;
 mod product;
@@ -21,9 +23,11 @@ mod threads;
 mod walk;
 mod window;
 
-pub use activation::{Activation, activate};
+pub use activation::{Activation, activate, activate_f64};
 pub use attention::{Attention, AttentionInputs, Heads};
 pub use cpu::Cpu;
+pub use elementwise::{Broadcast, Conversion, Distribution, Function, Pairwise, Stream};
+pub use elementwise::{has_zero, select};
 pub use isa::Isa;
 pub use normalize::{Lanes, layer_norm, mean, softmax};
 pub use pooling::max_pool;

@@ -1,7 +1,7 @@
 //! Transcendental functions of vectors.
 //!
-//! The polynomials are minimax fits, highest degree first. The tests of `activation` state the
-//! error of each function. A NaN goes through them all.
+//! The polynomials are minimax fits, highest degree first. The tests of `activation` and of
+//! `elementwise::function` state the error of each function. A NaN goes through them all.
 
 use crate::simd::{Simd, Vector};
 
@@ -14,22 +14,144 @@ fn polynomial<S: Simd>(simd: S, x: S::V, coefficients: &[f32]) -> S::V {
     sum
 }
 
-/// `e^x` for `x <= 0`. Results too small for a normal number are zero.
+/// Adding this rounds to an integer.
+const ROUND: f32 = (3 << 22) as f32;
+/// ln 2 in two parts; the first is short enough that its multiples are exact.
+const LN_2: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
+
+/// Writes `e^x` as `(1 + f) * 2^n`. Gives `f`, and `n` as a biased exponent in the low bits.
 #[inline(always)]
-pub(crate) fn exp_of_negative<S: Simd>(simd: S, x: S::V) -> S::V {
-    // Adding this rounds to an integer, and leaves its biased exponent in the low bits.
-    const ROUND: f32 = (3 << 22) as f32 + 127.0;
-    // ln 2 in two parts; the first is short enough that its multiples are exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
+fn exp_parts<S: Simd>(simd: S, x: S::V) -> (S::V, S::V) {
     /// `(e^r - 1 - r) / r^2` for `|r| <= ln(2) / 2`.
     const REST: [f32; 5] = [0.0013814567, 0.008368738, 0.04166839, 0.16666521, 0.49999994];
 
-    let x = simd.splat(-88.0).max(x);
-    let rounded = x.mul_add(simd.splat(std::f32::consts::LOG2_E), simd.splat(ROUND));
-    let n = rounded - simd.splat(ROUND);
+    let rounded = x.mul_add(simd.splat(std::f32::consts::LOG2_E), simd.splat(ROUND + 127.0));
+    let n = rounded - simd.splat(ROUND + 127.0);
     let r = n.mul_add(simd.splat(-LN_2[1]), n.mul_add(simd.splat(-LN_2[0]), x));
-    let fraction = polynomial(simd, r, &REST).mul_add(r * r, r) + simd.splat(1.0);
-    fraction * rounded.low_bits_as_exponent()
+    (polynomial(simd, r, &REST).mul_add(r * r, r), rounded)
+}
+
+/// `e^x` for `x <= 0`. Results too small for a normal number are zero.
+#[inline(always)]
+pub(crate) fn exp_of_negative<S: Simd>(simd: S, x: S::V) -> S::V {
+    let (fraction, exponent) = exp_parts(simd, simd.splat(-88.0).max(x));
+    (fraction + simd.splat(1.0)) * exponent.low_bits_as_exponent()
+}
+
+/// `e^x` overflows before this.
+const EXP_END: f32 = 89.0;
+
+/// Results below 2^-125 may be zero.
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(simd: S, x: S::V) -> S::V {
+    let (one, two) = (simd.splat(1.0), simd.splat(2.0));
+    let (fraction, exponent) = exp_parts(simd, simd.splat(EXP_END).min(simd.splat(-87.5).max(x)));
+    // Half the power of two, because 2^128 is no `f32`.
+    fraction.mul_add(two, two) * (exponent - one).low_bits_as_exponent()
+}
+
+/// `e^x - 1`.
+#[inline(always)]
+pub(crate) fn exp_m1<S: Simd>(simd: S, x: S::V) -> S::V {
+    let (fraction, exponent) = exp_parts(simd, simd.splat(EXP_END).min(simd.splat(-20.0).max(x)));
+    let half_power = (exponent - simd.splat(1.0)).low_bits_as_exponent();
+    let half = fraction.mul_add(half_power, half_power - simd.splat(0.5));
+    x.abs().if_below(simd.splat(1e-10), x, half + half)
+}
+
+/// The logarithm of a positive, normal number.
+#[inline(always)]
+fn ln_of_normal<S: Simd>(simd: S, x: S::V) -> S::V {
+    /// `(ln(1 + f) - f) / f^2` for `1 + f` between `sqrt(1/2)` and `sqrt 2`.
+    const REST: [f32; 8] = [
+        0.08734845,
+        -0.14307533,
+        0.14917977,
+        -0.16570507,
+        0.19962072,
+        -0.25001755,
+        0.3333395,
+        -0.4999999,
+    ];
+    let (m, root) = (x.significand(), simd.splat(std::f32::consts::SQRT_2));
+    let n = x.exponent() - m.if_below(root, simd.splat(127.0), simd.splat(126.0));
+    let f = m.if_below(root, m, m * simd.splat(0.5)) - simd.splat(1.0);
+    let small = polynomial(simd, f, &REST).mul_add(f * f, n * simd.splat(LN_2[1]));
+    n.mul_add(simd.splat(LN_2[0]), small + f)
+}
+
+/// `value` where `x` has a finite logarithm, and that logarithm elsewhere.
+#[inline(always)]
+fn with_ends_of_ln<S: Simd>(simd: S, x: S::V, value: S::V) -> S::V {
+    let low = x.if_below(simd.splat(0.0), simd.splat(f32::NAN), simd.splat(f32::NEG_INFINITY));
+    x.if_below(simd.splat(f32::MIN_POSITIVE), low, x.if_below(simd.splat(f32::INFINITY), value, x))
+}
+
+#[inline(always)]
+pub(crate) fn ln<S: Simd>(simd: S, x: S::V) -> S::V {
+    with_ends_of_ln(simd, x, ln_of_normal(simd, x))
+}
+
+/// `ln(1 + x)` for finite `x > -1`. The second term makes up for the rounding of the sum.
+#[inline(always)]
+fn ln_1p_of_finite<S: Simd>(simd: S, x: S::V) -> S::V {
+    let one = simd.splat(1.0);
+    let sum = one + x;
+    ln_of_normal(simd, sum) + (x - (sum - one)) / sum
+}
+
+/// `ln(1 + x)`.
+#[inline(always)]
+pub(crate) fn ln_1p<S: Simd>(simd: S, x: S::V) -> S::V {
+    with_ends_of_ln(simd, simd.splat(1.0) + x, ln_1p_of_finite(simd, x).copysign(x))
+}
+
+#[inline(always)]
+pub(crate) fn softplus<S: Simd>(simd: S, x: S::V) -> S::V {
+    let zero = simd.splat(0.0);
+    zero.max(x) + ln_1p_of_finite(simd, exp_of_negative(simd, zero - x.abs()))
+}
+
+/// `x * tanh(softplus(x))`, which is rational in `e^x`.
+#[inline(always)]
+pub(crate) fn mish<S: Simd>(simd: S, x: S::V) -> S::V {
+    let (e, two) = (exp(simd, simd.splat(20.0).min(x)), simd.splat(2.0));
+    let n = e * (e + two);
+    x * (n / (n + two))
+}
+
+/// Up to here, an angle has fewer than 2^16 quarter turns.
+pub(crate) const MAX_ANGLE: f32 = 1e5;
+
+/// The sine of `x` plus a whole number of quarter turns, for `|x|` up to [`MAX_ANGLE`].
+#[inline(always)]
+pub(crate) fn sine<S: Simd>(simd: S, x: S::V, quarters: S::V) -> S::V {
+    /// A quarter turn in parts. All but the last have 8 bits, so that their multiples are exact.
+    const QUARTER: [f32; 5] = {
+        let (a, b, c) = (201.0 / 128.0, 253.0 / 524_288.0, 170.0 / 134_217_728.0);
+        let d = 136.0 / 137_438_953_472.0;
+        let rest = std::f64::consts::FRAC_PI_2 - a - b - c - d;
+        [a as f32, b as f32, c as f32, d as f32, rest as f32]
+    };
+    /// Taylor's series of `(sin r - r) / r^3` and `cos r`, in `r^2`.
+    const SIN: [f32; 4] = [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0];
+    const COS: [f32; 6] = [-1.0 / 3_628_800.0, 1.0 / 40320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0];
+
+    let round = simd.splat(ROUND);
+    let n = x.mul_add(simd.splat(std::f32::consts::FRAC_2_PI), round) - round;
+    let mut r = x;
+    for part in QUARTER {
+        r = n.mul_add(simd.splat(-part), r);
+    }
+    let square = r * r;
+    let sin = (r * square).mul_add(polynomial(simd, square, &SIN), r);
+    let cos = polynomial(simd, square, &COS);
+    // The four quadrants in order become -3/8, -1/8, 1/8 and 3/8.
+    let turns = (n + quarters).mul_add(simd.splat(0.25), simd.splat(-0.375));
+    let quadrant = turns - ((turns + round) - round);
+    let (zero, quarter) = (simd.splat(0.0), simd.splat(0.25));
+    let value = (quadrant - quarter.copysign(quadrant)).if_below(zero, sin, cos);
+    quadrant.if_below(zero, value, zero - value)
 }
 
 /// Past this many deviations the tail of the normal distribution is zero in `f32`.
@@ -98,4 +220,15 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, x: S::V) -> S::V {
     let (zero, one) = (simd.splat(0.0), simd.splat(1.0));
     let e = exp_of_negative(simd, zero - x.abs());
     x.if_below(zero, e, one) / (one + e)
+}
+
+/// `high` if the limits cross.
+#[inline(always)]
+pub(crate) fn clip<S: Simd>(simd: S, x: S::V, low: f32, high: f32) -> S::V {
+    simd.splat(high).min(simd.splat(low).max(x))
+}
+
+#[inline(always)]
+pub(crate) fn hard_sigmoid<S: Simd>(simd: S, x: S::V, slope: f32, offset: f32) -> S::V {
+    clip(simd, x.mul_add(simd.splat(slope), simd.splat(offset)), 0.0, 1.0)
 }

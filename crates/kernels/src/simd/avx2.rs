@@ -106,6 +106,13 @@ impl Vector for F32x8 {
         fn low_bits_as_exponent(self) -> Self {
             Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))))
         }
+        fn exponent(self) -> Self {
+            Self(_mm256_cvtepi32_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(self.0))))
+        }
+        fn significand(self) -> Self {
+            let mantissa = _mm256_and_si256(_mm256_castps_si256(self.0), _mm256_set1_epi32(0x7f_ffff));
+            Self(_mm256_castsi256_ps(_mm256_or_si256(mantissa, _mm256_set1_epi32(127 << 23))))
+        }
         fn sum(self) -> f32 { across!(self.0, _mm_add_ps) }
         fn largest(self) -> f32 { across!(self.0, _mm_max_ps) }
     }

@@ -92,6 +92,13 @@ impl Vector for F32x16 {
         fn low_bits_as_exponent(self) -> Self {
             Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))))
         }
+        fn exponent(self) -> Self {
+            Self(_mm512_cvtepi32_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(self.0))))
+        }
+        fn significand(self) -> Self {
+            let mantissa = _mm512_and_si512(_mm512_castps_si512(self.0), _mm512_set1_epi32(0x7f_ffff));
+            Self(_mm512_castsi512_ps(_mm512_or_si512(mantissa, _mm512_set1_epi32(127 << 23))))
+        }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
     }

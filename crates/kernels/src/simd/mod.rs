@@ -140,6 +140,10 @@ pub(crate) trait Vector:
     fn if_below(self, bound: Self, then: Self, otherwise: Self) -> Self;
     /// Shifts the low bits of each lane into the place of the exponent.
     fn low_bits_as_exponent(self) -> Self;
+    /// The biased exponent of a positive number.
+    fn exponent(self) -> Self;
+    /// The mantissa as a number in `1..2`.
+    fn significand(self) -> Self;
     fn sum(self) -> f32;
     fn largest(self) -> f32;
 }

@@ -60,6 +60,12 @@ impl Vector for F32x4 {
         fn low_bits_as_exponent(self) -> Self {
             Self(vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(self.0))))
         }
+        fn exponent(self) -> Self {
+            Self(vcvtq_f32_u32(vshrq_n_u32::<23>(vreinterpretq_u32_f32(self.0))))
+        }
+        fn significand(self) -> Self {
+            Self(vbslq_f32(vdupq_n_u32(0x7f_ffff), self.0, vdupq_n_f32(1.0)))
+        }
         fn sum(self) -> f32 { vaddvq_f32(self.0) }
         fn largest(self) -> f32 { vmaxvq_f32(self.0) }
     }

@@ -90,6 +90,14 @@ impl<const N: usize> Vector for Array<N> {
         Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23)))
     }
 
+    fn exponent(self) -> Self {
+        Self(self.0.map(|lane| (lane.to_bits() >> 23) as f32))
+    }
+
+    fn significand(self) -> Self {
+        Self(self.0.map(|lane| f32::from_bits(lane.to_bits() & 0x7f_ffff | 127 << 23)))
+    }
+
     fn sum(self) -> f32 {
         self.0.into_iter().sum()
     }
