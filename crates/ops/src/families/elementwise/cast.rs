@@ -1,35 +1,74 @@
 //! Conversion between element types.
 
-use despina_tensor::{DType, Result};
-use half::{bf16, f16};
+use despina_kernels::Conversion;
+use despina_tensor::{DType, Result, bail, ensure};
 
+use super::composed::{apply, of_first};
+use super::narrow::Rounding;
+use super::text_cast::TextCast;
 use crate::attributes::required;
+use crate::builder::{Builder, Wire};
+use crate::eager::Unplanned;
+use crate::registry::{Form, kernel};
 use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, SMALL_CONSTANT, Site, Value};
-use crate::{elements, elements_mut, onnx_dtype};
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Cast {
     pub to: DType,
+    /// This and the rounding concern floats of 8 bits alone.
+    saturate: bool,
+    rounding: Rounding,
 }
 
 impl Cast {
     pub fn to(to: DType) -> Self {
-        Self { to }
+        Self { to, saturate: true, rounding: Rounding::Up }
     }
 
-    pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
-        let to = onnx_dtype(required("to", attributes.int("to")?)?)?;
-        // Both concern 8-bit floats alone.
-        attributes.int("saturate")?;
-        attributes.text("round_mode")?;
-        Ok(Self { to })
+    fn read(attributes: &mut Attributes, to: DType) -> Result<Self> {
+        let rounding = match attributes.text("round_mode")?.as_deref() {
+            None | Some("up") => Rounding::Up,
+            Some("down") => Rounding::Down,
+            Some("nearest") => Rounding::Nearest,
+            Some(other) => {
+                bail!(InvalidModel, "round_mode is {other:?}, not \"up\", \"down\" or \"nearest\"")
+            }
+        };
+        Ok(Self { to, saturate: attributes.flag("saturate", true)?, rounding })
     }
+
+    pub(super) fn conversion(&self, from: DType) -> Conversion {
+        Conversion { from, to: self.to, saturate: self.saturate, rounding: self.rounding }
+    }
+
+    fn add_to(self, g: &Builder, x: Wire) -> Result<Wire> {
+        if (g.dtype(x) == DType::String) != (self.to == DType::String) {
+            return apply(g, "Cast", Unplanned(TextCast(self)), [x]);
+        }
+        apply(g, "Cast", self, [x])
+    }
+}
+
+pub(super) fn cast(attributes: &mut Attributes) -> Result<Form> {
+    let to = required("to", attributes.dtype("to")?)?;
+    let cast = Cast::read(attributes, to)?;
+    of_first(move |g, x, _| cast.add_to(g, x))
+}
+
+pub(super) fn cast_like(attributes: &mut Attributes) -> Result<Form> {
+    let cast = Cast::read(attributes, DType::F32)?;
+    of_first(move |g, x, rest| {
+        Cast { to: g.dtype(rest[0].expect("mandatory")), ..cast }.add_to(g, x)
+    })
 }
 
 impl Op for Cast {
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
-        let mut output = Fact::new(self.to, inputs[0].shape.clone());
-        if let (Some(Value::Symbolic(_)), DType::I32 | DType::I64) = (&inputs[0].value, self.to)
+        let (from, to) = (inputs[0].dtype, self.to);
+        let numeric = (from == DType::String) == (to == DType::String);
+        ensure!(numeric, Unsupported, "{from} cannot be converted to {to} here");
+        let mut output = Fact::new(to, inputs[0].shape.clone());
+        if let (Some(Value::Symbolic(_)), DType::I32 | DType::I64) = (&inputs[0].value, to)
             && output.bytes() <= Some(SMALL_CONSTANT)
         {
             output.value = inputs[0].value.clone();
@@ -42,18 +81,8 @@ impl Op for Cast {
     }
 
     fn prepare(&self, site: &Site, _: Host) -> Kernel {
-        let (from, to) = (site.inputs[0].dtype, self.to);
-        let convert = match from {
-            DType::U64 => convert::<u64>,
-            _ if from.is_float() => convert::<f64>,
-            _ => convert::<i64>,
-        };
-        Kernel::new(move |call| {
-            let input = call.inputs.get::<u8>(0);
-            call.cpu.for_each_costly_part(call.outputs[0], to.size(), 1, |first, output| {
-                convert((from, &input[first * from.size()..]), (to, output));
-            });
-        })
+        let conversion = self.conversion(site.inputs[0].dtype);
+        Kernel::new(move |call| conversion.run(call.cpu, call.inputs.get(0), call.outputs[0]))
     }
 
     fn layouts(&self) -> Layouts {
@@ -61,64 +90,37 @@ impl Op for Cast {
     }
 }
 
-/// Goes through a wide type that holds the source exactly, so as not to need a loop for each pair.
-fn convert<W: Wide>((from, input): (DType, &[u8]), (to, output): (DType, &mut [u8])) {
-    const BLOCK: usize = 256;
-    let mut wide = [W::default(); BLOCK];
-    for (input, output) in
-        input.chunks(BLOCK * from.size()).zip(output.chunks_mut(BLOCK * to.size()))
-    {
-        W::widen(from, input, &mut wide);
-        W::narrow(to, &wide, output);
+/// The same bits as another type.
+#[derive(Debug)]
+struct BitCast(DType);
+
+pub(super) fn bit_cast(attributes: &mut Attributes) -> Result<Form> {
+    kernel(BitCast(required("to", attributes.dtype("to")?)?))
+}
+
+impl Op for BitCast {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        let (from, to) = (inputs[0].dtype, self.0);
+        ensure!(![from, to].contains(&DType::String), InvalidModel, "strings have no bits to cast");
+        ensure!(
+            from.bits() == to.bits(),
+            InvalidModel,
+            "{from} has {} bits, and {to} has {}",
+            from.bits(),
+            to.bits()
+        );
+        Ok(vec![Fact::new(to, inputs[0].shape.clone())])
+    }
+
+    fn types(&self, _: &[Option<DType>]) -> Vec<DType> {
+        vec![self.0]
+    }
+
+    fn prepare(&self, _: &Site, _: Host) -> Kernel {
+        Kernel::new(|call| call.outputs[0].copy_from_slice(call.inputs.get(0)))
+    }
+
+    fn is_view(&self) -> bool {
+        true
     }
 }
-
-trait Wide: Copy + Default {
-    fn widen(from: DType, input: &[u8], wide: &mut [Self]);
-    fn narrow(to: DType, wide: &[Self], output: &mut [u8]);
-}
-
-fn map<A: Copy, B>(input: &[A], output: &mut [B], function: impl Fn(A) -> B) {
-    input.iter().zip(output).for_each(|(&input, output)| *output = function(input));
-}
-
-/// The `f32` from which a further rounding gives what a single one from `x` would.
-fn rounded_to_odd(x: f64) -> f32 {
-    let nearest = x as f32;
-    if f64::from(nearest) == x || !nearest.is_finite() {
-        return nearest;
-    }
-    let towards_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > x.abs());
-    f32::from_bits(towards_zero | 1)
-}
-
-macro_rules! wide {
-    ($($wide:ty),+) => {$(
-        wide!(@one $wide: U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
-    )+};
-    (@one $wide:ty: $($dtype:ident $type:ty),+) => {
-        impl Wide for $wide {
-            fn widen(from: DType, input: &[u8], wide: &mut [Self]) {
-                match from {
-                    $(DType::$dtype => map(elements::<$type>(input), wide, |x| x as _),)+
-                    DType::F16 => map(elements::<f16>(input), wide, |x| x.to_f32() as _),
-                    DType::BF16 => map(elements::<bf16>(input), wide, |x| x.to_f32() as _),
-                    DType::Bool => map(input, wide, |x| (x != 0).into()),
-                    _ => unreachable!("a cast from {from}"),
-                }
-            }
-
-            fn narrow(to: DType, wide: &[Self], output: &mut [u8]) {
-                match to {
-                    $(DType::$dtype => map(wide, elements_mut::<$type>(output), |x| x as _),)+
-                    DType::F16 => map(wide, elements_mut(output), |x| f16::from_f32(rounded_to_odd(x as f64))),
-                    DType::BF16 => map(wide, elements_mut(output), |x| bf16::from_f32(rounded_to_odd(x as f64))),
-                    DType::Bool => map(wide, output, |x| (x != Self::default()).into()),
-                    _ => unreachable!("a cast to {to}"),
-                }
-            }
-        }
-    };
-}
-
-wide!(i64, u64, f64);
