@@ -101,7 +101,7 @@ def test_one_error_lists_every_unsupported_node():
     outputs = [
         g.Relu(g.Hardmax(g.Hardmax(x))),
         g.Relu(x, leak=0.1),
-        g.Conv(x, floats(2, 2, 1, 1, 1)),
+        g.Conv(g.Unsqueeze(x, i64([0])), floats(2, 1, 1, 1, 1, 1)),
         g.Custom(x, domain="org.example"),
         g.Reshape(x, g.input(i64([-1]))),
         g.Identity(g.input(np.array(["text"], object))),
@@ -109,13 +109,13 @@ def test_one_error_lists_every_unsupported_node():
     with pytest.raises(despina.Unsupported) as refusal:
         g.session(*outputs)
     assert str(refusal.value).splitlines()[1:] == [
-        '  Conv: windows of 3 axes are not supported: "Conv_4"',
+        '  Conv: windows of 4 axes are not supported: "Conv_5"',
         '  Hardmax: the operator is not supported: "Hardmax_0", "Hardmax_1"',
         '  Relu: attribute "leak" is not supported in opset 18: "Relu_3"',
         "  Reshape: the shape must follow from constants and integer arithmetic on input shapes: "
-        '"Reshape_6"',
+        '"Reshape_7"',
         '  input: type string is not supported: "x2"',
-        '  org.example.Custom: the operator is not supported: "Custom_5"',
+        '  org.example.Custom: the operator is not supported: "Custom_6"',
         "Later nodes whose types and shapes could not be checked: 2",
     ]
 

@@ -30,7 +30,7 @@ pub use elementwise::{Broadcast, Conversion, Distribution, Function, Pairwise, S
 pub use elementwise::{has_zero, select};
 pub use isa::Isa;
 pub use normalize::{Lanes, layer_norm, mean, softmax};
-pub use pooling::max_pool;
+pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook};
 pub use threads::{MAX_THREADS, PerProcess, Team, available_threads};
 pub use walk::Walk;

@@ -61,20 +61,27 @@ pub fn random_window(rng: &mut fastrand::Rng, channels: usize) -> Window {
         let output = (input + padding + after - span) / stride + 1;
         WindowAxis { input, output, taps, stride, dilation, padding }
     };
-    Window { y: axis(5), x: axis(20), batch: rng.usize(1..3), channels }
+    Window { z: WindowAxis::FLAT, y: axis(5), x: axis(20), batch: rng.usize(1..3), channels }
+}
+
+/// One in four has three axes.
+pub fn random_volume(rng: &mut fastrand::Rng, channels: usize) -> Window {
+    let (window, z) = (random_window(rng, channels), random_window(rng, channels).y);
+    if z.taps < 7 && rng.usize(..4) == 0 { Window { z, ..window } } else { window }
 }
 
 /// The index of each tap of an output pixel's window that is not padding, and its input pixel.
-pub fn taps(Window { y, x, .. }: &Window, pixel: usize) -> Vec<(usize, usize)> {
-    let (image, row, column) =
+pub fn taps(Window { z, y, x, .. }: &Window, pixel: usize) -> Vec<(usize, usize)> {
+    let (sheet, row, column) =
         (pixel / (y.output * x.output), pixel / x.output % y.output, pixel % x.output);
     let place = |axis: &WindowAxis, output: usize, tap: usize| {
         let at = (output * axis.stride + tap * axis.dilation).checked_sub(axis.padding)?;
         (at < axis.input).then_some(at)
     };
     let tap = |tap: usize| {
-        let (y_at, x_at) = (place(y, row, tap / x.taps)?, place(x, column, tap % x.taps)?);
-        Some((tap, (image * y.input + y_at) * x.input + x_at))
+        let z_at = place(z, sheet % z.output, tap / (y.taps * x.taps))?;
+        let (y_at, x_at) = (place(y, row, tap / x.taps % y.taps)?, place(x, column, tap % x.taps)?);
+        Some((tap, ((sheet / z.output * z.input + z_at) * y.input + y_at) * x.input + x_at))
     };
-    (0..y.taps * x.taps).filter_map(tap).collect()
+    (0..z.taps * y.taps * x.taps).filter_map(tap).collect()
 }

@@ -62,7 +62,7 @@ mod tests {
     use super::*;
     use crate::Activation;
     use crate::testing::{
-        assert_close, guarded, packed, random, random_window, same_at_any_thread_count, taps,
+        assert_close, guarded, packed, random, random_volume, same_at_any_thread_count, taps,
     };
 
     #[test]
@@ -72,9 +72,9 @@ mod tests {
             let groups = [1, 1, 1, 2, 5][rng.usize(..5)];
             let group_channels = [1, 3, 8, 70][rng.usize(..4)];
             let filters = groups * [1, 9, 67][rng.usize(..3)];
-            let window = random_window(&mut rng, groups * group_channels);
+            let window = random_volume(&mut rng, groups * group_channels);
             let conv = Convolution { window, groups, filters };
-            let pixels = window.batch * window.y.input * window.x.input;
+            let pixels = window.input_pixels();
             let len = window.output_pixels() * filters;
             let [input, weights, bias, residual] =
                 [pixels * window.channels, filters * conv.depth(), filters, len].map(random);

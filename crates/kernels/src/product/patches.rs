@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::driver::Runs;
 use super::microkernel::Run;
 use super::{TILE_ROWS, ZEROS};
-use crate::Window;
+use crate::{Window, WindowAxis};
 
-/// Depth runs over the window's rows, then its columns, then the group's channels.
+/// Depth runs over the window's planes, rows and columns, and then the group's channels.
 #[derive(Clone, Copy)]
 pub(crate) struct Patches<'a> {
     /// From the group's first channel on.
@@ -23,31 +23,54 @@ impl<'a> Patches<'a> {
         depth: Range<usize>,
         runs: &mut Runs<'a>,
     ) -> usize {
-        let window @ Window { y, x, .. } = self.window;
-        let origins = self.origins(pixels);
+        let window @ Window { z, y, x, .. } = self.window;
+        let corners = self.corners(pixels);
+        let fits = |axis: &WindowAxis, origin: usize| {
+            origin < axis.input && origin + axis.span() <= axis.input
+        };
+        let clear_of_sides = corners.iter().all(|corner| fits(x, corner[3]));
+        let clear =
+            clear_of_sides && corners.iter().all(|corner| fits(z, corner[1]) && fits(y, corner[2]));
+        let starts = match clear {
+            true => corners.map(|[image, z, y, x]| window.offset(image, z, y, x)),
+            false => [0; TILE_ROWS],
+        };
         // Away from the side edges, one row of the window is one run of memory.
         let adjacent = x.dilation == 1 && self.group_channels == window.channels;
-        let inside =
-            |&[_, _, left]: &[usize; 3]| x.tap(left, 0).and(x.tap(left, x.taps - 1)).is_some();
-        let taps_per_run = if adjacent && origins.iter().all(inside) { x.taps } else { 1 };
-        let (run_depth, row_depth) =
-            (taps_per_run * self.group_channels, x.taps * self.group_channels);
+        let taps_per_run = if adjacent && clear_of_sides { x.taps } else { 1 };
+        let run_depth = taps_per_run * self.group_channels;
 
         let mut at = depth.start;
-        let mut tap_y = at / row_depth;
-        let mut tap_x = at % row_depth / run_depth;
-        let mut skipped = at % run_depth;
+        let [mut tap_z, mut tap_y, mut tap_x, mut skipped] = [0; 4];
+        if at > 0 {
+            let tap = at / run_depth * taps_per_run;
+            (tap_z, tap_y, tap_x) = (tap / x.taps / y.taps, tap / x.taps % y.taps, tap % x.taps);
+            skipped = at % run_depth;
+        }
         while at < depth.end && !runs.is_full() {
             let mut run =
                 Run { rows: [&ZEROS; TILE_ROWS], depth: (run_depth - skipped).min(depth.end - at) };
-            for (row, &[image, top, left]) in run.rows.iter_mut().zip(&origins) {
-                if let (Some(y), Some(x)) = (y.tap(top, tap_y), x.tap(left, tap_x)) {
-                    *row = &self.input[window.offset(image, y, x) + skipped..];
+            if clear {
+                let shift =
+                    window.offset(0, tap_z * z.dilation, tap_y * y.dilation, tap_x * x.dilation);
+                for (row, start) in run.rows.iter_mut().zip(starts) {
+                    *row = &self.input[start + shift + skipped..];
+                }
+            } else {
+                for (row, &[image, front, top, left]) in run.rows.iter_mut().zip(&corners) {
+                    if let (Some(z), Some(y), Some(x)) =
+                        (z.tap(front, tap_z), y.tap(top, tap_y), x.tap(left, tap_x))
+                    {
+                        *row = &self.input[window.offset(image, z, y, x) + skipped..];
+                    }
                 }
             }
             (at, skipped, tap_x) = (at + run.depth, 0, tap_x + taps_per_run);
             if tap_x == x.taps {
                 (tap_y, tap_x) = (tap_y + 1, 0);
+                if tap_y == y.taps {
+                    (tap_z, tap_y) = (tap_z + 1, 0);
+                }
             }
             runs.push(run);
         }
@@ -55,20 +78,26 @@ impl<'a> Patches<'a> {
     }
 
     /// The image and the window's corner for each row of a tile. Spare rows repeat the last.
-    fn origins(&self, pixels: Range<usize>) -> [[usize; 3]; TILE_ROWS] {
-        let Window { y, x, .. } = self.window;
-        let [mut image, mut row, mut column] = self.window.locate(pixels.start);
-        std::array::from_fn(|index| {
+    #[inline(always)]
+    fn corners(&self, pixels: Range<usize>) -> [[usize; 4]; TILE_ROWS] {
+        let Window { z, y, x, .. } = self.window;
+        let [mut image, mut plane, mut row, mut column] = self.window.locate(pixels.start);
+        let mut corners = [[0; 4]; TILE_ROWS];
+        for (index, corner) in corners.iter_mut().enumerate() {
             if (1..pixels.len()).contains(&index) {
                 column += 1;
                 if column == x.output {
                     (row, column) = (row + 1, 0);
                     if row == y.output {
-                        (image, row) = (image + 1, 0);
+                        (plane, row) = (plane + 1, 0);
+                        if plane == z.output {
+                            (image, plane) = (image + 1, 0);
+                        }
                     }
                 }
             }
-            [image, y.origin(row), x.origin(column)]
-        })
+            *corner = [image, z.origin(plane), y.origin(row), x.origin(column)];
+        }
+        corners
     }
 }

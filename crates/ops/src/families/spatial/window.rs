@@ -6,7 +6,7 @@ use despina_tensor::{Dim, Result, bail, ensure};
 use crate::{Attributes, Fact};
 
 #[derive(Clone, Debug)]
-pub(super) struct Sliding {
+pub(crate) struct Sliding {
     pub kernel: Option<Vec<i64>>,
     strides: Option<Vec<i64>>,
     dilations: Option<Vec<i64>>,
@@ -23,9 +23,10 @@ enum Padding {
 }
 
 /// One spatial axis.
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub output: Dim,
     before: Dim,
+    after: Dim,
     taps: i64,
     stride: i64,
     dilation: i64,
@@ -62,7 +63,7 @@ impl Sliding {
             InvalidModel,
             "a window of {kernel:?} does not fit {input}"
         );
-        ensure!(count <= 2, Unsupported, "windows of {count} axes are not supported");
+        ensure!(count <= 3, Unsupported, "windows of {count} axes are not supported");
         let list = |name: &str, values: &Option<Vec<i64>>, len: usize, default: i64| {
             let values = values.clone().unwrap_or_else(|| vec![default; len]);
             ensure!(
@@ -80,7 +81,7 @@ impl Sliding {
             let (size, taps, stride, dilation) =
                 (&input.shape[index + 2], kernel[index], strides[index], dilations[index]);
             let span = (Dim::from(taps) - 1) * dilation + 1;
-            let (output, before) = match &self.padding {
+            let (output, before, after) = match &self.padding {
                 Padding::Given(pads) => {
                     let pads = list("pads", pads, 2 * count, 0)?;
                     let output = self.positions(
@@ -88,12 +89,13 @@ impl Sliding {
                         Dim::from(pads[index + count]) - &span,
                         stride,
                     );
-                    (output, pads[index].into())
+                    (output, pads[index].into(), pads[index + count].into())
                 }
                 Padding::Same { odd_one_first } => {
                     let output = size.ceil_div(stride);
                     let total = ((&output - 1) * stride + &span - size).larger(&0.into());
-                    (output, (total + i64::from(*odd_one_first)).floor_div(&2.into()))
+                    let before = (&total + i64::from(*odd_one_first)).floor_div(&2.into());
+                    (output, before.clone(), total - &before)
                 }
             };
             let fits = output.known().is_none_or(|output| output > 0) && before.is_valid();
@@ -103,7 +105,7 @@ impl Sliding {
                 "a window that spans {span} does not fit axis {} of {input}",
                 index + 2
             );
-            Ok(Axis { output, before, taps, stride, dilation })
+            Ok(Axis { output, before, after, taps, stride, dilation })
         };
         (0..count).map(axis).collect()
     }
@@ -120,12 +122,25 @@ impl Sliding {
     pub fn window(&self, input: &Fact, kernel: &[i64]) -> Window {
         let (shape, axes) = (input.sizes(), self.axes(input, kernel).expect("inferred"));
         let axis = |index: usize| {
-            let Axis { output, before, taps, stride, dilation } = &axes[index];
+            let Axis { output, before, taps, stride, dilation, .. } = &axes[index];
             let [output, padding] = [output, before].map(|dim| dim.size().expect("concrete"));
             let [taps, stride, dilation] = [taps, stride, dilation].map(|&value| value as usize);
             WindowAxis { input: shape[index + 2], output, taps, stride, dilation, padding }
         };
-        let y = if axes.len() == 2 { axis(0) } else { WindowAxis::FLAT };
-        Window { batch: shape[0], channels: shape[1], y, x: axis(axes.len() - 1) }
+        let [z, y, x] = three_axes(WindowAxis::FLAT, (0..axes.len()).map(axis));
+        Window { batch: shape[0], channels: shape[1], z, y, x }
     }
+
+    /// The padding after each axis of the [window](Self::window).
+    pub fn trailing_padding(&self, input: &Fact, kernel: &[i64]) -> [usize; 3] {
+        let axes = self.axes(input, kernel).expect("inferred");
+        three_axes(0, axes.iter().map(|axis| axis.after.size().expect("concrete")))
+    }
+}
+
+/// Kernels take volumes, so an image or a signal gets `flat` axes in front.
+pub(super) fn three_axes<T: Copy>(flat: T, axes: impl ExactSizeIterator<Item = T>) -> [T; 3] {
+    let mut all = [flat; 3];
+    all[3 - axes.len()..].iter_mut().zip(axes).for_each(|(slot, axis)| *slot = axis);
+    all
 }
