@@ -90,6 +90,60 @@ def test_gelu_needs_the_same_input_twice(steps):
     assert "Gelu" not in steps(g, g.Mul(g.Mul(g.input(floats(40)), gate), f32(0.5)))
 
 
+def tanh_gelu(g, x, inner, cubic=0.044715):
+    slope, cubic = f32((2 / np.pi) ** 0.5), f32(cubic)
+    return g.Mul(g.Mul(x, f32(0.5)), g.Add(g.Tanh(inner(g, x, slope, cubic)), f32(1)))
+
+
+@pytest.mark.parametrize(("cubic", "fuses"), [(0.044715, True), (0.0447, False)])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        lambda g, x, a, b: g.Mul(a, g.Add(x, g.Mul(b, g.Pow(x, f32(3))))),
+        lambda g, x, a, b: g.Mul(g.Add(g.Mul(g.Mul(x, g.Mul(x, x)), b), x), a),
+        lambda g, x, a, b: g.Mul(g.Mul(x, a), g.Add(g.Mul(g.Mul(x, b), x), f32(1))),
+    ],
+)
+def test_gelu_by_tanh(steps, inner, cubic, fuses):
+    g = Graph()
+    assert (steps(g, tanh_gelu(g, g.input(floats(40)), inner, cubic)) == ["Gelu"]) == fuses
+
+
+def relu6(g, x, low=0):
+    return g.Clip(g.Add(x, f32(3)), f32(low), f32(6))
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda g, x: g.Clip(x, f32(0), f32(0.6)), "+Clip"),
+        (lambda g, x: g.Min(g.Relu(x), f32(0.6)), "+Clip"),
+        (lambda g, x: g.Min(f32(0.6), g.Max(f32(-1), x)), "+Clip"),
+        (lambda g, x: g.Min(g.Relu(x), floats(6)), "+Relu Min"),
+        (lambda g, x: g.LeakyRelu(x), "+LeakyRelu"),
+        (lambda g, x: g.HardSwish(x), "+HardSwish"),
+        (lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=0.3)), "+HardSwish"),
+        (lambda g, x: g.Div(g.Mul(x, relu6(g, x)), f32(6)), "+HardSwish"),
+        (lambda g, x: g.Mul(g.Div(relu6(g, x), f32(6)), x), "+HardSwish"),
+        (lambda g, x: g.Mul(relu6(g, x), f32(1 / 6)), "+HardSigmoid"),
+        (lambda g, x: g.Div(g.Mul(x, relu6(g, x)), f32(5)), " Add Clip Mul Div"),
+        (lambda g, x: g.Div(relu6(g, x, low=1), f32(6)), " Add Clip Div"),
+        (lambda g, x: g.Mul(x, g.Sigmoid(x)), "+Swish"),
+        (lambda g, x: g.Mul(g.Sigmoid(g.Mul(x, f32(1.702))), x), "+Swish"),
+        (lambda g, x: g.Mul(x, g.Sigmoid(g.Add(x, f32(1)))), " Add Sigmoid Mul"),
+        (lambda g, x: g.Mul(g.Mul(x, f32(2)), g.Sigmoid(x)), " Mul Sigmoid Mul"),
+        (lambda g, x: g.Mul(x, g.Sigmoid(g.Neg(x))), " Neg Sigmoid Mul"),
+        (lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x))), " Mish"),
+        (lambda g, x: g.Mul(x, g.Tanh(g.Softplus(g.Abs(x)))), " Abs Softplus Tanh Mul"),
+    ],
+)
+def test_activations(steps, build, expected):
+    for label, product in [("Conv", conv), ("MatMul", dense)]:
+        g = Graph()
+        output = build(g, product(g, g.input(floats(2, 6, 6, 6) * 3)))
+        assert steps(g, output) == (label + expected).split()
+
+
 def attention(g, mask=None, axis=-1, key_heads=3, scale_first=False):
     q = g.Transpose(g.input(floats(2, 7, 3, 8), ["b", "q", 3, 8]), perm=[0, 2, 1, 3])
     k, v = (g.input(floats(2, 7, key_heads, 8), ["b", "k", key_heads, 8]) for _ in range(2))

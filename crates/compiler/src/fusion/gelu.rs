@@ -1,32 +1,34 @@
 //! GELU, as exporters spell it out before opset 20.
 
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::iter::zip;
 use std::sync::Arc;
 
 use despina_kernels::Activation;
 use despina_ops::{Binary, Unary};
 
+use super::formula::{Cubic, is_near};
 use super::{Matcher, Patch};
-use crate::graph::{Node, ValueId};
+use crate::graph::Node;
 
-/// `x * (1 + erf(x / sqrt 2)) * 0.5`, with the three factors in any order.
-pub(super) fn exact(m: &mut Matcher, last: &Node) -> Option<Patch> {
-    let x = m.either(last.inputs_of(Binary::Mul)?, |m, pair, third| {
-        let [first, second] = m.inputs(Binary::Mul, pair)?;
-        let mut factors = [first, second, third];
-        let half = factors.iter().position(|&factor| m.is_number(factor, 0.5))?;
-        factors.swap(half, 2);
-        m.either([factors[0], factors[1]], |m, gate, x| (gated_input(m, gate)? == x).then_some(x))
+const SLOPE: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+
+/// Each form of GELU, with its curve and that curve's argument.
+const FORMS: [(Activation, Activation, Cubic); 2] = [
+    (Activation::Gelu, Activation::Erf, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]),
+    (Activation::GeluTanh, Activation::Tanh, [0.0, SLOPE, 0.0, SLOPE * 0.044715]),
+];
+
+/// `0.5 * x * (1 + curve(argument))`.
+pub(super) fn spelled_out(m: &mut Matcher, last: &Node) -> Option<Patch> {
+    let (x, gelu) = m.gated(last, |m, scale, x, gate| {
+        let terms = m.inputs(Binary::Add, gate).filter(|_| scale == 0.5)?;
+        m.either(terms, |m, curved, one| {
+            let (&Unary(curve), node) = m.take(curved).filter(|_| m.is_number(one, 1.0))?;
+            let (gelu, _, wanted) = FORMS.into_iter().find(|form| form.1 == curve)?;
+            let argument = m.cubic(node.input(0)?, x)?;
+            zip(argument, wanted).all(|(found, wanted)| is_near(found, wanted)).then_some(gelu)
+        })
     })?;
-    Some(Patch::new("Gelu", Arc::new(Unary(Activation::Gelu)), &[Some(x)]))
-}
-
-/// Takes `1 + erf(x / sqrt 2)`, and gives `x`.
-fn gated_input(m: &mut Matcher, gate: ValueId) -> Option<ValueId> {
-    let terms = m.inputs(Binary::Add, gate)?;
-    m.either(terms, |m, erf, one| {
-        let [argument] = m.inputs(Unary(Activation::Erf), erf)?;
-        let (x, factor) = m.scaled(argument)?;
-        let root_two = (factor * std::f32::consts::SQRT_2 - 1.0).abs() < 4.0 * f32::EPSILON;
-        (root_two && m.is_number(one, 1.0)).then_some(x)
-    })
+    Some(Patch::new("Gelu", Arc::new(Unary(gelu)), &[Some(x)]))
 }

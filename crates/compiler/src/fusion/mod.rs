@@ -1,7 +1,9 @@
 //! The second stage: patterns of nodes become single operators.
 
+mod activation;
 mod attention;
 mod epilogue;
+mod formula;
 mod gelu;
 mod layer_norm;
 mod matcher;
@@ -22,7 +24,12 @@ const SWEEPS: &[&[Fusion]] = &[
     &[
         layer_norm::normalization,
         layer_norm::affine,
-        gelu::exact,
+        gelu::spelled_out,
+        activation::clip,
+        activation::swish,
+        activation::mish,
+        activation::hard_sigmoid,
+        activation::hard_swish,
         attention::core,
         attention::merged_heads,
     ],
