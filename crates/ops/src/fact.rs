@@ -25,7 +25,7 @@ pub struct Fact {
 #[derive(Clone, Debug)]
 pub enum Value {
     Constant(Arc<Tensor>),
-    /// Integers that depend on the open axes of the model's inputs.
+    /// Integers that depend on the open axes of the model's inputs. Booleans are 0 or 1.
     Symbolic(Arc<[Dim]>),
 }
 
@@ -66,7 +66,7 @@ impl Fact {
         Self { value: None, ..self.clone() }
     }
 
-    /// This `int32` or `int64` tensor holding `ints`: a constant, if all of them are known.
+    /// This `int32`, `int64` or `bool` tensor holding `ints`: a constant, if all of them are known.
     pub fn holding(self, ints: Vec<Dim>) -> Result<Self> {
         ensure!(
             ints.iter().all(Dim::is_valid),
@@ -79,6 +79,10 @@ impl Fact {
         let tensor = match self.dtype {
             DType::I32 => {
                 Tensor::from_slice(&self.sizes(), &Vec::from_iter(known.iter().map(|&x| x as i32)))
+            }
+            DType::Bool => {
+                let flags = Vec::from_iter(known.iter().map(|&x| u8::from(x != 0)));
+                Tensor::from_bytes(DType::Bool, &self.sizes(), &flags)
             }
             _ => Tensor::from_slice(&self.sizes(), &known),
         };

@@ -130,7 +130,9 @@ impl Op for Logic {
         for fact in inputs.present() {
             ensure!(fact.dtype == DType::Bool, InvalidModel, "it takes booleans, not {fact}");
         }
-        Ok(vec![Fact::new(DType::Bool, broadcast(&inputs[0].shape, &inputs[1].shape)?)])
+        let (a, b) = (&inputs[0], &inputs[1]);
+        let output = Fact::new(DType::Bool, broadcast(&a.shape, &b.shape)?);
+        Ok(vec![symbolic::pairwise(self.0, a, b, output)?])
     }
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {

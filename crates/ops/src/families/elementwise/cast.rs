@@ -5,12 +5,13 @@ use despina_tensor::{DType, Result, bail, ensure};
 
 use super::composed::{apply, of_first};
 use super::narrow::Rounding;
+use super::symbolic;
 use super::text_cast::TextCast;
 use crate::attributes::required;
 use crate::builder::{Builder, Wire};
 use crate::eager::Unplanned;
 use crate::registry::{Form, kernel};
-use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, SMALL_CONSTANT, Site, Value};
+use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operands, Site};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cast {
@@ -67,13 +68,7 @@ impl Op for Cast {
         let (from, to) = (inputs[0].dtype, self.to);
         let numeric = (from == DType::String) == (to == DType::String);
         ensure!(numeric, Unsupported, "{from} cannot be converted to {to} here");
-        let mut output = Fact::new(to, inputs[0].shape.clone());
-        if let (Some(Value::Symbolic(_)), DType::I32 | DType::I64) = (&inputs[0].value, to)
-            && output.bytes() <= Some(SMALL_CONSTANT)
-        {
-            output.value = inputs[0].value.clone();
-        }
-        Ok(vec![output])
+        Ok(vec![symbolic::cast(&inputs[0], Fact::new(to, inputs[0].shape.clone()))?])
     }
 
     fn types(&self, _: &[Option<DType>]) -> Vec<DType> {
