@@ -8,6 +8,7 @@
 
 mod activation;
 mod attention;
+pub mod classical;
 mod cpu;
 mod elementwise;
 mod isa;
