@@ -6,7 +6,7 @@
 use crate::simd::{Simd, Vector};
 
 #[inline(always)]
-fn polynomial<S: Simd>(simd: S, x: S::V, coefficients: &[f32]) -> S::V {
+pub(crate) fn polynomial<S: Simd>(simd: S, x: S::V, coefficients: &[f32]) -> S::V {
     let mut sum = simd.splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, simd.splat(coefficient));
@@ -15,7 +15,7 @@ fn polynomial<S: Simd>(simd: S, x: S::V, coefficients: &[f32]) -> S::V {
 }
 
 /// Adding this rounds to an integer.
-const ROUND: f32 = (3 << 22) as f32;
+pub(crate) const ROUND: f32 = (3 << 22) as f32;
 /// ln 2 in two parts; the first is short enough that its multiples are exact.
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
 
@@ -120,40 +120,6 @@ pub(crate) fn mish<S: Simd>(simd: S, x: S::V) -> S::V {
     x * (n / (n + two))
 }
 
-/// Up to here, an angle has fewer than 2^16 quarter turns.
-pub(crate) const MAX_ANGLE: f32 = 1e5;
-
-/// The sine of `x` plus a whole number of quarter turns, for `|x|` up to [`MAX_ANGLE`].
-#[inline(always)]
-pub(crate) fn sine<S: Simd>(simd: S, x: S::V, quarters: S::V) -> S::V {
-    /// A quarter turn in parts. All but the last have 8 bits, so that their multiples are exact.
-    const QUARTER: [f32; 5] = {
-        let (a, b, c) = (201.0 / 128.0, 253.0 / 524_288.0, 170.0 / 134_217_728.0);
-        let d = 136.0 / 137_438_953_472.0;
-        let rest = std::f64::consts::FRAC_PI_2 - a - b - c - d;
-        [a as f32, b as f32, c as f32, d as f32, rest as f32]
-    };
-    /// Taylor's series of `(sin r - r) / r^3` and `cos r`, in `r^2`.
-    const SIN: [f32; 4] = [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0];
-    const COS: [f32; 6] = [-1.0 / 3_628_800.0, 1.0 / 40320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0];
-
-    let round = simd.splat(ROUND);
-    let n = x.mul_add(simd.splat(std::f32::consts::FRAC_2_PI), round) - round;
-    let mut r = x;
-    for part in QUARTER {
-        r = n.mul_add(simd.splat(-part), r);
-    }
-    let square = r * r;
-    let sin = (r * square).mul_add(polynomial(simd, square, &SIN), r);
-    let cos = polynomial(simd, square, &COS);
-    // The four quadrants in order become -3/8, -1/8, 1/8 and 3/8.
-    let turns = (n + quarters).mul_add(simd.splat(0.25), simd.splat(-0.375));
-    let quadrant = turns - ((turns + round) - round);
-    let (zero, quarter) = (simd.splat(0.0), simd.splat(0.25));
-    let value = (quadrant - quarter.copysign(quadrant)).if_below(zero, sin, cos);
-    quadrant.if_below(zero, value, zero - value)
-}
-
 /// Past this many deviations the tail of the normal distribution is zero in `f32`.
 const TAIL_END: f32 = 14.0;
 
@@ -205,14 +171,14 @@ pub(crate) fn erf<S: Simd>(simd: S, x: S::V) -> S::V {
     x.abs().if_below(one, x * polynomial(simd, x * x, &NEAR_ZERO), far)
 }
 
+/// `m / (m + 2)` with `m = e^2x - 1`, which has no cancellation near zero.
 #[inline(always)]
 pub(crate) fn tanh<S: Simd>(simd: S, x: S::V) -> S::V {
-    /// `(tanh(x) - x) / x^3` in `x^2`, for `|x| <= 0.625`.
-    const NEAR_ZERO: [f32; 5] = [-0.0057049464, 0.020639053, -0.053739704, 0.13331442, -0.3333328];
-    let (one, square) = (simd.splat(1.0), x * x);
-    let e = exp_of_negative(simd, x.abs() * simd.splat(-2.0));
-    let near = (x * square).mul_add(polynomial(simd, square, &NEAR_ZERO), x);
-    x.abs().if_below(simd.splat(0.625), near, ((one - e) / (one + e)).copysign(x))
+    let a = simd.splat(10.0).min(x.abs());
+    let (fraction, exponent) = exp_parts(simd, a + a);
+    let power = exponent.low_bits_as_exponent();
+    let m = fraction.mul_add(power, power - simd.splat(1.0));
+    (m / (m + simd.splat(2.0))).copysign(x)
 }
 
 #[inline(always)]

@@ -102,12 +102,16 @@ impl Conversion {
                 const END: f32 = -(i32::MIN as f32);
                 if x >= END { i32::MAX } else { whole(x, -END, END.next_down()) }
             }),
+            (U8, I32) => map_vectorized(isa, input, output, |x: u8| i32::from(x)),
+            (I8, I32) => map_vectorized(isa, input, output, |x: i8| i32::from(x)),
             (I64, I32) => map_vectorized(isa, input, output, |x: i64| x as i32),
             (_, F32) => {
                 with_primitive!(from, T => map_vectorized(isa, input, output, |x: T| x as f32))
             }
             (_, F64) => with_primitive!(from, T => map_plain(input, output, |x: T| x as f64)),
-            (_, I64) => with_primitive!(from, T => map_plain(input, output, |x: T| x as i64)),
+            (_, I64) => {
+                with_primitive!(from, T => map_vectorized(isa, input, output, |x: T| x as i64))
+            }
             (F64, _) => with_primitive!(to, T => map_plain(input, output, |x: f64| x as T)),
             (I64, _) => with_primitive!(to, T => map_plain(input, output, |x: i64| x as T)),
             (F32, _) => through(F64, output),

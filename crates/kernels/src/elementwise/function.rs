@@ -1,6 +1,6 @@
 //! The functions of one float that do not go into the epilogue of a product.
 
-use super::{map, vectorized};
+use super::{angles, map, vectorized};
 use crate::isa::dispatch;
 use crate::simd::{Simd, Vector};
 use crate::{Cpu, Isa, math};
@@ -99,7 +99,7 @@ impl Function {
         });
     }
 
-    fn singles(self, isa: Isa, input: &[f32], output: &mut [f32]) {
+    pub(super) fn singles(self, isa: Isa, input: &[f32], output: &mut [f32]) {
         match self {
             Exp => vectors!(isa, input, output, |simd, x| math::exp(simd, x)),
             Expm1 => vectors!(isa, input, output, |simd, x| math::exp_m1(simd, x)),
@@ -114,14 +114,14 @@ impl Function {
             Sin | Cos => {
                 if !dispatch!(isa, simd => sines(simd, self == Cos, input, output)) {
                     let exact = if self == Cos { f32::cos } else { f32::sin };
-                    let far = input.iter().zip(output).filter(|(x, _)| x.abs() > math::MAX_ANGLE);
+                    let far = input.iter().zip(output).filter(|(x, _)| x.abs() > angles::MAX_ANGLE);
                     far.for_each(|(&x, output)| *output = exact(x));
                 }
             }
             Tan => map(input, output, f32::tan),
-            Asin => map(input, output, f32::asin),
-            Acos => map(input, output, f32::acos),
-            Atan => map(input, output, f32::atan),
+            Asin => vectors!(isa, input, output, |simd, x| angles::asin(simd, x)),
+            Acos => vectors!(isa, input, output, |simd, x| angles::acos(simd, x)),
+            Atan => vectors!(isa, input, output, |simd, x| angles::atan(simd, x)),
             Sinh => map(input, output, f32::sinh),
             Cosh => map(input, output, f32::cosh),
             Asinh => map(input, output, libm::asinhf),
@@ -182,10 +182,10 @@ fn sines<S: Simd>(simd: S, cosine: bool, input: &[f32], output: &mut [f32]) -> b
         |at| {
             let x = simd.load(&input[at.clone()]);
             largest = largest.if_below(x.abs(), x.abs(), largest);
-            simd.store(&mut output[at], math::sine(simd, x, quarters));
+            simd.store(&mut output[at], angles::sine(simd, x, quarters));
         },
     );
-    largest.largest() <= math::MAX_ANGLE
+    largest.largest() <= angles::MAX_ANGLE
 }
 
 fn softplus(x: f64) -> f64 {
@@ -215,6 +215,9 @@ mod tests {
             (Elu { gain: 1.05, depth: 1.67, width: 0.7 }, 3.0, 0.0),
             (Sin, 2.0, 1e-4),
             (Cos, 2.0, 1e-4),
+            (Asin, 2.5, 0.0),
+            (Acos, 2.5, 0.0),
+            (Atan, 2.0, 0.0),
             (Round, 0.0, 0.0),
             (Floor, 0.0, 0.0),
             (Sign, 0.0, 0.0),

@@ -2,6 +2,7 @@
 //!
 //! They take bytes and a type, so that each loop exists once, here.
 
+mod angles;
 mod broadcast;
 mod convert;
 mod function;

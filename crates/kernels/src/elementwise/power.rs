@@ -21,6 +21,9 @@ pub(super) fn power(
     let line = |inputs @ [x, _]: [&[u8]; 2], output: &mut [u8]| match (base, only) {
         (DType::F32, 2.0) => map_vectorized(isa, x, output, |x: f32| x * x),
         (DType::F32, 3.0) => map_vectorized(isa, x, output, |x: f32| x * x * x),
+        (DType::F32, 0.5) => map_vectorized(isa, x, output, root),
+        (DType::F32, -0.5) => map_vectorized(isa, x, output, |x| root(x).recip()),
+        (DType::F32, -1.0) => map_vectorized(isa, x, output, f32::recip),
         (DType::F64, 2.0) => map_vectorized(isa, x, output, |x: f64| x * x),
         (DType::F64, 3.0) => map_vectorized(isa, x, output, |x: f64| x * x * x),
         _ if types == [DType::F32; 2] => zip_plain(inputs, output, f32::powf),
@@ -29,9 +32,15 @@ pub(super) fn power(
         _ if exponent == DType::U64 => widened(isa, types, inputs, output, wrapping_power),
         _ => widened(isa, types, inputs, output, whole_power),
     };
-    // With a single exponent, the base has as many elements as the output.
-    let takes_scalars = base.is_float() && matches!(only, 2.0 | 3.0);
+    // The loops for a single exponent do not read it, and their base is as long as the output.
+    let takes_scalars = types == [DType::F32; 2] || base.is_float() && matches!(only, 2.0 | 3.0);
     broadcast.for_each_line(cpu, inputs, (output, base.size()), takes_scalars, &line);
+}
+
+/// `x^0.5`, which unlike the square root is positive for minus zero and minus infinity.
+#[inline(always)]
+fn root(x: f32) -> f32 {
+    if x == f32::NEG_INFINITY { f32::INFINITY } else { x.sqrt().abs() }
 }
 
 /// Computes in the types of `function`.

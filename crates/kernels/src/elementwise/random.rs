@@ -1,9 +1,16 @@
 //! Random numbers that are a function of their position, so that threads cannot change them.
 
+use std::array::from_fn;
+use std::f64::consts::TAU;
+
 use bytemuck::cast_slice_mut;
 use despina_tensor::DType;
 
-use crate::Cpu;
+use super::{Function, map};
+use crate::{Cpu, Isa};
+
+/// The pairs of normal numbers that are made at once.
+const PAIRS: usize = 64;
 
 /// A sequence of the SplitMix64 generator.
 #[derive(Clone, Copy, Debug)]
@@ -43,14 +50,40 @@ impl Stream {
     /// Two normal numbers, by the Box-Muller transform.
     fn normal_pair(self, pair: usize) -> [f64; 2] {
         let radius = (-2.0 * (1.0 - self.uniform(2 * pair)).ln()).sqrt();
-        let (sin, cos) = (std::f64::consts::TAU * self.uniform(2 * pair + 1)).sin_cos();
+        let (sin, cos) = (TAU * self.uniform(2 * pair + 1)).sin_cos();
         [radius * cos, radius * sin]
+    }
+
+    /// The same transform on vectors of `f32`.
+    fn normal_block(self, isa: Isa, block: usize) -> [[f32; PAIRS]; 2] {
+        let draw = |at: usize, which: usize| self.uniform(2 * (block * PAIRS + at) + which);
+        let tails: [_; PAIRS] = from_fn(|at| (1.0 - draw(at, 0)) as f32);
+        let angles: [_; PAIRS] = from_fn(|at| (TAU * draw(at, 1)) as f32);
+        let (mut logarithms, mut sides) = ([0.0; PAIRS], [[0.0; PAIRS]; 2]);
+        Function::Log.singles(isa, &tails, &mut logarithms);
+        Function::Cos.singles(isa, &angles, &mut sides[0]);
+        Function::Sin.singles(isa, &angles, &mut sides[1]);
+        let radii = logarithms.map(|x| (-2.0 * x).sqrt());
+        sides.map(|side| from_fn(|at| radii[at] * side[at]))
     }
 
     /// Fills an output of `f32` or `f64`.
     pub fn fill(self, cpu: &Cpu, distribution: Distribution, dtype: DType, output: &mut [u8]) {
-        match dtype {
-            DType::F32 => self.fill_as(cpu, distribution, cast_slice_mut(output), |x| x as f32),
+        match (dtype, distribution) {
+            (DType::F32, Distribution::Normal { mean, deviation }) => cpu.for_each_costly_part(
+                cast_slice_mut(output),
+                2 * PAIRS,
+                8 * PAIRS,
+                |first, output| {
+                    for (block, output) in (first..).zip(output.chunks_mut(2 * PAIRS)) {
+                        let normals = self.normal_block(cpu.isa, block);
+                        map(normals.as_flattened(), output, |x| mean + deviation * x);
+                    }
+                },
+            ),
+            (DType::F32, _) => {
+                self.fill_as(cpu, distribution, cast_slice_mut(output), |x| x as f32)
+            }
             _ => self.fill_as(cpu, distribution, cast_slice_mut(output), |x| x),
         }
     }
