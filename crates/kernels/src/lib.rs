@@ -17,6 +17,9 @@ pub mod narrow;
 mod normalize;
 mod pooling;
 mod product;
+mod regions;
+mod resample;
+mod sampling;
 mod simd;
 #[cfg(test)]
 mod testing;
@@ -32,7 +35,13 @@ pub use elementwise::{has_zero, select};
 pub use isa::Isa;
 pub use normalize::{Lanes, layer_norm, mean, softmax};
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
-pub use product::{Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook};
+pub use product::{
+    Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook,
+    TransposedConvolution,
+};
+pub use regions::{Alignment, Boxes, Regions};
+pub use resample::{Interpolation, Nearest, OUTSIDE, cubic_weight};
+pub use sampling::{Border, DeformedWindows, Filter, GridSampling};
 pub use threads::{MAX_THREADS, PerProcess, Team, available_threads};
 pub use walk::Walk;
 pub use window::{Window, WindowAxis};

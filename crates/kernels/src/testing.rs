@@ -53,7 +53,7 @@ pub fn assert_close(got: &[f32], want: &[f64], terms: usize, case: &dyn Debug) {
 
 pub fn random_window(rng: &mut fastrand::Rng, channels: usize) -> Window {
     let mut axis = |longest: usize| {
-        let (taps, stride) = ([1, 1, 2, 3, 3, 7][rng.usize(..6)], [1, 1, 2, 3][rng.usize(..4)]);
+        let (taps, stride) = ([1, 1, 2, 3, 3, 5, 7][rng.usize(..7)], [1, 1, 2, 3][rng.usize(..4)]);
         let dilation = [1, 1, 1, 2][rng.usize(..4)];
         let span = (taps - 1) * dilation + 1;
         let (padding, after) = (rng.usize(..span), rng.usize(..span));

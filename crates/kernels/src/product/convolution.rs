@@ -1,5 +1,6 @@
 //! Direct convolution of channels-last images.
 
+use super::depthwise::{self, Depthwise};
 use super::patches::Patches;
 use super::{Epilogue, Left, Matrix, Packing, Product, Stage};
 use crate::threads::Disjoint;
@@ -21,7 +22,14 @@ impl Convolution {
 
     pub fn packing(&self) -> Packing {
         let Self { window, groups, filters } = self;
-        Packing::filters(*groups, filters / groups, window.channels / groups, window.taps())
+        Self::packing_of(*groups, [*filters, window.channels / groups, window.taps()])
+    }
+
+    /// The packing of weights of this shape.
+    pub fn packing_of(groups: usize, [filters, channels, taps]: [usize; 3]) -> Packing {
+        let matrices =
+            if depthwise::suits(groups, channels, filters / groups) { 1 } else { groups };
+        Packing::filters(matrices, filters / matrices, channels, taps)
     }
 
     pub fn run(
@@ -33,6 +41,9 @@ impl Convolution {
     ) {
         let Self { window, groups, filters } = self;
         let (group_channels, group_filters) = (window.channels / groups, filters / groups);
+        if depthwise::suits(*groups, group_channels, group_filters) {
+            return Depthwise { conv: self, input, packed, epilogue }.run(cpu, output);
+        }
         let size = [window.output_pixels(), self.depth(), group_filters];
         let (packed_len, output) = (self.packing().matrix_len(cpu.isa), Disjoint::new(output));
         let product = |group: usize| {
@@ -68,10 +79,15 @@ mod tests {
     #[test]
     fn convolutions_match_the_reference() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..150 {
-            let groups = [1, 1, 1, 2, 5][rng.usize(..5)];
-            let group_channels = [1, 3, 8, 70][rng.usize(..4)];
-            let filters = groups * [1, 9, 67][rng.usize(..3)];
+        for case in 0..300 {
+            let [groups, group_channels, group_filters] = match case % 4 {
+                0 => [[2, 16, 19, 70][rng.usize(..4)], 1, 1],
+                1 => [[3, 1, 2], [23, 1, 3], [7, 1, 15], [9, 2, 2], [18, 4, 4], [5, 3, 8]]
+                    [rng.usize(..6)],
+                _ => [&[1, 1, 1, 2, 5][..], &[1, 3, 8, 70], &[1, 9, 67]]
+                    .map(|sizes| sizes[rng.usize(..sizes.len())]),
+            };
+            let filters = groups * group_filters;
             let window = random_volume(&mut rng, groups * group_channels);
             let conv = Convolution { window, groups, filters };
             let pixels = window.input_pixels();

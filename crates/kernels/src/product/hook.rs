@@ -23,7 +23,8 @@ pub enum Stage {
 
 pub struct Tile<'a> {
     pub stage: Stage,
-    /// The matrix of a batch, the group of a convolution, or the head of attention.
+    /// The matrix of a batch, the group of a convolution, or the head of attention. A depthwise
+    /// convolution, or one with groups nearly as narrow, is one matrix with all the filters.
     pub matrix: usize,
     /// In a convolution, output pixels.
     pub rows: Range<usize>,

@@ -5,6 +5,7 @@
 //! split among threads changes a bit. The tile then goes to the hook, and through the epilogue.
 
 mod convolution;
+mod depthwise;
 mod driver;
 mod epilogue;
 mod hook;
@@ -12,6 +13,7 @@ mod matrix;
 mod microkernel;
 mod packing;
 mod patches;
+mod transposed;
 
 pub use convolution::Convolution;
 pub(crate) use driver::{Left, Product};
@@ -19,6 +21,7 @@ pub use epilogue::Epilogue;
 pub use hook::{Stage, Tile, TileHook};
 pub use matrix::{Matrix, MatrixProduct};
 pub use packing::Packing;
+pub use transposed::TransposedConvolution;
 
 const TILE_ROWS: usize = 6;
 /// A multiple of every instruction set's panel width.

@@ -20,7 +20,8 @@ pub struct Packing {
     matrices: usize,
     /// Depth is two nested axes, each a size and a stride.
     depth: [(usize, usize); 2],
-    columns: (usize, usize),
+    /// So are the columns.
+    columns: [(usize, usize); 2],
 }
 
 impl Packing {
@@ -33,11 +34,22 @@ impl Packing {
     /// Convolution weights of the shape `[groups, filters, channels, taps]`.
     pub fn filters(groups: usize, filters: usize, channels: usize, taps: usize) -> Self {
         let depth = [(taps, 1), (channels, taps)];
-        Self { matrices: groups, depth, columns: (filters, channels * taps) }
+        Self { matrices: groups, depth, columns: [(1, 0), (filters, channels * taps)] }
+    }
+
+    /// Weights of the shape `[groups, channels, filters, taps]`, with the filters of each tap together.
+    pub(crate) fn transposed_filters([groups, channels, filters, taps]: [usize; 4]) -> Self {
+        let plain = Self::matrices(groups, channels, filters * taps, false);
+        if filters == 1 { plain } else { Self { columns: [(taps, 1), (filters, taps)], ..plain } }
     }
 
     pub(crate) fn strided([depth, columns]: [usize; 2], strides: [usize; 2]) -> Self {
-        Self { matrices: 1, depth: [(1, 0), (depth, strides[0])], columns: (columns, strides[1]) }
+        let (depth, columns) = ([(1, 0), (depth, strides[0])], [(1, 0), (columns, strides[1])]);
+        Self { matrices: 1, depth, columns }
+    }
+
+    fn columns(&self) -> usize {
+        self.columns[0].0 * self.columns[1].0
     }
 
     fn depth(&self) -> usize {
@@ -46,7 +58,7 @@ impl Packing {
 
     /// The elements of one packed matrix. It saturates, so that a limit refuses an overflow.
     pub(crate) fn matrix_len(&self, isa: Isa) -> usize {
-        self.depth().saturating_mul(self.columns.0.next_multiple_of(isa.lanes()))
+        self.depth().saturating_mul(self.columns().next_multiple_of(isa.lanes()))
     }
 
     /// The elements of all the packed matrices.
@@ -56,14 +68,13 @@ impl Packing {
 
     /// The copy that gives row-major matrices of depth by columns, for a device that wants those.
     pub fn dense_walk(&self) -> Walk<1> {
-        let [(outer, outer_stride), (inner, inner_stride)] = self.depth;
-        let (columns, column_stride) = self.columns;
-        let strides = [self.depth() * columns, outer_stride, inner_stride, column_stride];
-        Walk::new(&[self.matrices, outer, inner, columns], [&strides])
+        let ([a, b], [c, d]) = (self.depth, self.columns);
+        let axes = [(self.matrices, self.depth() * self.columns()), a, b, c, d];
+        Walk::new(&axes.map(|axis| axis.0), [&axes.map(|axis| axis.1)])
     }
 
     pub fn pack(&self, cpu: &Cpu, source: &[f32], packed: &mut [f32]) {
-        let (isa, depth, columns) = (cpu.isa, self.depth(), self.columns.0);
+        let (isa, depth, columns) = (cpu.isa, self.depth(), self.columns());
         if self.packed_len(isa) == 0 {
             return;
         }
@@ -80,7 +91,7 @@ impl Packing {
 
     /// Packs one matrix on this thread.
     pub(crate) fn pack_one(&self, isa: Isa, source: &[f32], packed: &mut [f32]) {
-        let (depth, columns) = (self.depth(), self.columns.0);
+        let (depth, columns) = (self.depth(), self.columns());
         for column in (0..columns).step_by(isa.panel_width()).filter(|_| depth > 0) {
             let width = packed_width(isa, columns - column);
             self.pack_panel(source, column, width, &mut packed[column * depth..][..width * depth]);
@@ -89,24 +100,38 @@ impl Packing {
 
     fn pack_panel(&self, source: &[f32], column: usize, width: usize, panel: &mut [f32]) {
         let [(_, outer_stride), (inner, inner_stride)] = self.depth;
-        let (used, column_stride) = (width.min(self.columns.0 - column), self.columns.1);
+        let [(_, piece_stride), (piece_len, column_stride)] = self.columns;
+        let used = width.min(self.columns() - column);
         if used < width {
             panel.fill(0.0);
         }
         // So few rows at a time that a transposition stays in the first-level cache.
         const ROWS: usize = 16;
-        for (outer, rows) in panel.chunks_exact_mut(inner * width).enumerate() {
-            for (block, rows) in rows.chunks_mut(ROWS * width).enumerate() {
-                let start = outer * outer_stride + block * ROWS * inner_stride;
-                let source = &source[start + column * column_stride..];
-                if column_stride == 1 {
-                    for (row, packed) in rows.chunks_exact_mut(width).enumerate() {
-                        packed[..used].copy_from_slice(&source[row * inner_stride..][..used]);
+        let mut done = 0;
+        while done < used {
+            let (piece, within) = ((column + done) / piece_len, (column + done) % piece_len);
+            let source = &source[piece * piece_stride + within * column_stride..];
+            let len = (used - done).min(piece_len - within);
+            for (outer, rows) in panel.chunks_exact_mut(inner * width).enumerate() {
+                for (block, rows) in rows.chunks_mut(ROWS * width).enumerate() {
+                    let source = &source[outer * outer_stride + block * ROWS * inner_stride..];
+                    if column_stride == 1 {
+                        for (row, packed) in rows.chunks_exact_mut(width).enumerate() {
+                            packed[done..][..len]
+                                .copy_from_slice(&source[row * inner_stride..][..len]);
+                        }
+                    } else {
+                        transpose(
+                            source,
+                            [inner_stride, column_stride],
+                            len,
+                            &mut rows[done..],
+                            width,
+                        );
                     }
-                } else {
-                    transpose(source, [inner_stride, column_stride], used, rows, width);
                 }
             }
+            done += len;
         }
     }
 }
@@ -119,8 +144,8 @@ fn transpose(
     target: &mut [f32],
     width: usize,
 ) {
-    let rows = target.len() / width;
-    assert!(rows > 0 && (1..=width).contains(&columns));
+    let rows = target.len().div_ceil(width);
+    assert!(rows > 0 && columns > 0 && (rows - 1) * width + columns <= target.len());
     assert!((rows - 1) * strides[0] + (columns - 1) * strides[1] < source.len());
     for column in 0..columns {
         for row in 0..rows {

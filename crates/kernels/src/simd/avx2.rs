@@ -41,6 +41,9 @@ impl Simd for Avx2 {
 
     intrinsics! {
         fn splat(self, value: f32) -> F32x8 { F32x8(_mm256_set1_ps(value)) }
+        fn permute(self, vector: F32x8, lanes: &[u32; 16]) -> F32x8 {
+            F32x8(_mm256_permutevar8x32_ps(vector.0, _mm256_loadu_si256(lanes.as_ptr().cast())))
+        }
     }
 
     #[inline(always)]

@@ -39,6 +39,9 @@ impl Simd for Avx512 {
 
     intrinsics! {
         fn splat(self, value: f32) -> F32x16 { F32x16(_mm512_set1_ps(value)) }
+        fn permute(self, vector: F32x16, lanes: &[u32; 16]) -> F32x16 {
+            F32x16(_mm512_permutexvar_ps(_mm512_loadu_si512(lanes.as_ptr().cast()), vector.0))
+        }
     }
 
     #[inline(always)]

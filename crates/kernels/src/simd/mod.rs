@@ -44,7 +44,7 @@ pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
-const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 
 /// A token that exists only if the CPU has the instruction set, and the only source of vectors.
 pub(crate) trait Simd: Copy {
@@ -108,6 +108,14 @@ pub(crate) trait Simd: Copy {
         }
         // SAFETY: the slice holds a whole vector.
         unsafe { self.write(target.as_mut_ptr(), vector) }
+    }
+
+    /// Each lane takes the lane of `vector` that `lanes` names, which must be one that it has.
+    #[inline(always)]
+    fn permute(self, vector: Self::V, lanes: &[u32; MAX_LANES]) -> Self::V {
+        let mut values = [0.0; MAX_LANES];
+        self.store(&mut values, vector);
+        self.load(&lanes.map(|lane| values[lane as usize % MAX_LANES]))
     }
 
     /// Calls `body` with the range of each vector of `len` elements. Only the last may be short,

@@ -23,6 +23,11 @@ impl Simd for Neon {
 
     intrinsics! {
         fn splat(self, value: f32) -> F32x4 { F32x4(vdupq_n_f32(value)) }
+        fn permute(self, vector: F32x4, lanes: &[u32; 16]) -> F32x4 {
+            let bytes = vmlaq_n_u32(vdupq_n_u32(0x0302_0100), vld1q_u32(lanes.as_ptr()), 0x0404_0404);
+            let table = vreinterpretq_u8_f32(vector.0);
+            F32x4(vreinterpretq_f32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(bytes))))
+        }
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Convolution, with whatever fusion has put in its epilogue.
 
 use despina_kernels::{Activation, Convolution, Epilogue, Matrix, Packing};
-use despina_tensor::{DType, Dim, Result, ensure, error};
+use despina_tensor::{DType, Result, ensure};
 
 use super::window::Sliding;
 use crate::BatchNorm;
@@ -18,44 +18,36 @@ pub struct Conv {
 
 impl Conv {
     pub(crate) fn read(attributes: &mut Attributes) -> Result<Self> {
-        let groups = attributes.int("group")?.unwrap_or(1);
-        ensure!(groups > 0, InvalidModel, "group is {groups}");
-        Ok(Self { sliding: Sliding::read(attributes)?, groups, activation: Activation::Identity })
+        Ok(Self::new(Sliding::read(attributes)?, read_groups(attributes, "group")?))
+    }
+
+    pub(super) fn new(sliding: Sliding, groups: i64) -> Self {
+        Self { sliding, groups, activation: Activation::Identity }
     }
 
     pub fn with_activation(&self, activation: Activation) -> Self {
         Self { activation, ..self.clone() }
     }
 
-    fn kernel(&self, weights: &Fact) -> Result<Vec<i64>> {
-        let sizes = weights.shape.iter().skip(2).map(Dim::known).collect::<Option<Vec<_>>>();
-        let kernel = sizes.or_else(|| self.sliding.kernel.clone());
-        let kernel = kernel.ok_or_else(|| {
-            error!(Unsupported, "the window of the weights {weights} is not fixed")
-        })?;
-        let agrees = self.sliding.kernel.as_ref().is_none_or(|given| *given == kernel);
-        ensure!(
-            agrees && !kernel.contains(&0),
-            InvalidModel,
-            "the weights {weights} do not fit kernel_shape"
-        );
-        Ok(kernel)
-    }
-
     pub fn geometry(&self, site: &Site) -> Convolution {
-        let kernel = self.kernel(&site.inputs[WEIGHTS]).expect("inferred");
+        let kernel = self.sliding.kernel_of(&site.inputs[WEIGHTS]).expect("inferred");
         let window = self.sliding.window(&site.inputs[0], &kernel);
         Convolution { window, groups: self.groups as usize, filters: site.outputs[0].sizes()[1] }
     }
+}
+
+pub(super) fn read_groups(attributes: &mut Attributes, name: &str) -> Result<i64> {
+    let groups = attributes.int(name)?.unwrap_or(1);
+    ensure!(groups > 0, InvalidModel, "{name} is {groups}");
+    Ok(groups)
 }
 
 impl Op for Conv {
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
         inputs.expect_f32()?;
         let (input, weights, groups) = (&inputs[0], &inputs[WEIGHTS], self.groups);
-        let axes = self.sliding.axes(input, &self.kernel(weights)?)?;
-        let fits = weights.rank() == input.rank()
-            && (&weights.shape[1] * groups).is_valid()
+        let axes = self.sliding.axes(input, &self.sliding.kernel_of(weights)?)?;
+        let fits = (&weights.shape[1] * groups).is_valid()
             && !input.shape[1].conflicts_with(&(&weights.shape[1] * groups))
             && weights.shape[0].known().is_none_or(|filters| filters % groups == 0);
         ensure!(
@@ -99,7 +91,7 @@ impl Op for Conv {
 
     fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
         let (shape, groups) = (inputs[WEIGHTS].known_sizes()?, self.groups as usize);
-        Some(Packing::filters(groups, shape[0] / groups, shape[1], shape[2..].iter().product()))
+        Some(Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]))
     }
 
     fn layouts(&self) -> Layouts {
