@@ -13,6 +13,7 @@ mod cpu;
 mod elementwise;
 mod isa;
 mod math;
+pub mod movement;
 pub mod narrow;
 mod normalize;
 mod pooling;

@@ -1,20 +1,21 @@
 //! Loops that fill a dense output from strided inputs: copies, slices, transposes and broadcasts.
 
-use despina_tensor::shape::MAX_RANK;
-
 use crate::Cpu;
 
+/// Each axis of a walk at least doubles the size of its output.
+const MAX_AXES: usize = usize::BITS as usize;
+
 #[derive(Clone, Copy, Debug)]
-struct Axis<const N: usize> {
-    size: usize,
-    strides: [isize; N],
+pub(crate) struct Axis<const N: usize> {
+    pub size: usize,
+    pub strides: [isize; N],
 }
 
 /// The positions in `N` inputs of each element of an output.
 #[derive(Clone, Debug)]
 pub struct Walk<const N: usize> {
     /// Innermost first; at least two, and none that could be merged with its neighbour.
-    axes: Vec<Axis<N>>,
+    pub(crate) axes: Vec<Axis<N>>,
     starts: [usize; N],
 }
 
@@ -54,66 +55,54 @@ impl<const N: usize> Walk<N> {
 
     /// Calls `line` for each stretch of the innermost axis, with its first position in each input.
     #[inline(always)]
-    fn for_each_line<T: Send>(
+    pub(crate) fn for_each_line<T: Send>(
         &self,
         cpu: &Cpu,
         output: &mut [T],
         line: impl Fn([usize; N], &mut [T]) + Sync,
     ) {
-        let step = |at: [usize; N], axis: &Axis<N>, count: isize| {
-            std::array::from_fn(|input| at[input].wrapping_add_signed(axis.strides[input] * count))
-        };
-        cpu.for_each_part(output, 1, |mut first, mut output| {
-            let (mut index, mut at) = ([0; MAX_RANK], self.starts);
-            for (index, axis) in index.iter_mut().zip(&self.axes) {
-                (*index, first) = (first % axis.size, first / axis.size);
-                at = step(at, axis, *index as isize);
-            }
-            let (inner, mut skipped) = (self.axes[0], index[0]);
-            while !output.is_empty() {
-                let stretch;
-                (stretch, output) = output.split_at_mut(output.len().min(inner.size - skipped));
-                line(at, stretch);
-                at = step(at, &inner, -(std::mem::take(&mut skipped) as isize));
-                for (index, axis) in index.iter_mut().zip(&self.axes).skip(1) {
-                    (*index, at) = (*index + 1, step(at, axis, 1));
-                    if *index < axis.size {
-                        break;
-                    }
-                    (*index, at) = (0, step(at, axis, -(axis.size as isize)));
-                }
-            }
+        cpu.for_each_part(output, 1, |first, output| {
+            lines(&self.axes, self.starts, (first, 1), output, &line)
         });
+    }
+}
+
+/// Walks `axes` from their `first` position until `output` is full, at `width` elements for each.
+#[inline(always)]
+pub(crate) fn lines<const N: usize, T>(
+    axes: &[Axis<N>],
+    starts: [usize; N],
+    (mut first, width): (usize, usize),
+    mut output: &mut [T],
+    mut line: impl FnMut([usize; N], &mut [T]),
+) {
+    let step = |at: [usize; N], axis: &Axis<N>, count: isize| {
+        std::array::from_fn(|input| at[input].wrapping_add_signed(axis.strides[input] * count))
+    };
+    let (mut index, mut at) = ([0; MAX_AXES], starts);
+    for (index, axis) in index.iter_mut().zip(axes) {
+        (*index, first) = (first % axis.size, first / axis.size);
+        at = step(at, axis, *index as isize);
+    }
+    let (inner, mut skipped) = (axes[0], index[0]);
+    while !output.is_empty() {
+        let stretch;
+        (stretch, output) = output.split_at_mut(output.len().min((inner.size - skipped) * width));
+        line(at, stretch);
+        at = step(at, &inner, -(std::mem::take(&mut skipped) as isize));
+        for (index, axis) in index.iter_mut().zip(axes).skip(1) {
+            (*index, at) = (*index + 1, step(at, axis, 1));
+            if *index < axis.size {
+                break;
+            }
+            (*index, at) = (0, step(at, axis, -(axis.size as isize)));
+        }
     }
 }
 
 #[inline(always)]
 fn nth<T: Copy>(input: &[T], start: usize, stride: isize, index: usize) -> T {
     input[start.wrapping_add_signed(stride * index as isize)]
-}
-
-impl Walk<1> {
-    /// Copies elements of `size` bytes, to which both slices are aligned.
-    pub fn copy(&self, cpu: &Cpu, size: usize, input: &[u8], output: &mut [u8]) {
-        match size {
-            1 => self.copy_as::<u8>(cpu, input, output),
-            2 => self.copy_as::<u16>(cpu, input, output),
-            4 => self.copy_as::<u32>(cpu, input, output),
-            8 => self.copy_as::<u64>(cpu, input, output),
-            _ => unreachable!("an element of {size} bytes"),
-        }
-    }
-
-    fn copy_as<T: bytemuck::Pod + Send + Sync>(&self, cpu: &Cpu, input: &[u8], output: &mut [u8]) {
-        if output.is_empty() {
-            return;
-        }
-        let (input, [stride]): (&[T], _) = (bytemuck::cast_slice(input), self.axes[0].strides);
-        self.for_each_line(cpu, bytemuck::cast_slice_mut(output), |[at], output| match stride {
-            1 => output.copy_from_slice(&input[at..][..output.len()]),
-            _ => (0..).zip(output).for_each(|(index, out)| *out = nth(input, at, stride, index)),
-        });
-    }
 }
 
 impl Walk<2> {

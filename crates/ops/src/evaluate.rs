@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use despina_kernels::{Cpu, Isa, Team};
-use despina_tensor::{Buffer, DType, Dim, Layout, Result, Tensor};
+use despina_tensor::{Buffer, Dim, Layout, Result, Tensor};
 
 use crate::{Call, Fact, Host, Inputs, Layouts, Op, Operand, Operands, SMALL_CONSTANT, Site};
 
@@ -43,27 +43,31 @@ pub fn evaluate(
 pub fn infer_with_values(op: &dyn Op, inputs: Operands) -> Result<Vec<Fact>> {
     let mut outputs = op.infer(inputs)?;
     outputs.iter().try_for_each(Fact::validate)?;
-    if let [output] = &mut outputs[..]
-        && output.bytes().is_some_and(|bytes| bytes <= SMALL_CONSTANT)
-        && output.known_sizes().is_some()
-        && let Some(ints) = moved_ints(op, inputs)?
-    {
-        *output = output.like().holding(ints)?;
+    let small = |output: &Fact| {
+        output.bytes().is_some_and(|bytes| bytes <= SMALL_CONSTANT)
+            && output.known_sizes().is_some()
+    };
+    if outputs.iter().all(small) {
+        for (output, ints) in outputs.iter_mut().zip(moved_ints(op, inputs)?.unwrap_or_default()) {
+            *output = output.like().holding(ints)?;
+        }
     }
     Ok(outputs)
 }
 
 /// Runs the operator on the positions of its elements, and so learns where each of them goes.
-fn moved_ints(op: &dyn Op, inputs: Operands) -> Result<Option<Vec<Dim>>> {
+fn moved_ints(op: &dyn Op, inputs: Operands) -> Result<Option<Vec<Vec<Dim>>>> {
     if op.operand(0) != Operand::Moved {
         return Ok(None);
     }
-    let (mut elements, mut stand_ins) = (Vec::new(), Vec::new());
+    // Position 0 stands for itself, for the operators that fill with zeros.
+    let (mut elements, mut stand_ins) = (vec![Dim::from(0)], Vec::new());
     for (index, input) in inputs.0.iter().enumerate() {
         stand_ins.push(match input {
             None => None,
             Some(fact) if op.operand(index) == Operand::Moved => {
-                let Some(ints) = fact.ints() else { return Ok(None) };
+                let small = fact.bytes().is_some_and(|bytes| bytes <= SMALL_CONSTANT);
+                let Some(ints) = small.then(|| fact.ints()).flatten() else { return Ok(None) };
                 let positions = Vec::from_iter((elements.len() as i64..).take(ints.len()));
                 elements.extend(ints);
                 Some(Fact::constant(Arc::new(Tensor::from_slice(&fact.sizes(), &positions)?)))
@@ -74,7 +78,8 @@ fn moved_ints(op: &dyn Op, inputs: Operands) -> Result<Option<Vec<Dim>>> {
     }
     let facts = Vec::from_iter(stand_ins.iter().map(Option::as_ref));
     let data = Vec::from_iter(facts.iter().map(|fact| (*fact)?.tensor().cloned()));
-    let moved = evaluate(op, Operands(&facts), &data)?;
-    debug_assert_eq!(moved[0].dtype(), DType::I64);
-    Ok(Some(moved[0].as_slice::<i64>()?.iter().map(|&at| elements[at as usize].clone()).collect()))
+    let follow = |moved: &Tensor| {
+        Ok(moved.as_slice::<i64>()?.iter().map(|&at| elements[at as usize].clone()).collect())
+    };
+    evaluate(op, Operands(&facts), &data)?.iter().map(follow).collect::<Result<_>>().map(Some)
 }

@@ -141,6 +141,8 @@ pub(crate) trait Vector:
     fn max(self, other: Self) -> Self;
     /// A NaN in `other` is kept; one in `self` may not be.
     fn min(self, other: Self) -> Self;
+    /// The lanes of the two in turn: those of their first halves, and those of their second.
+    fn zip(self, other: Self) -> [Self; 2];
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
     fn copysign(self, sign: Self) -> Self;

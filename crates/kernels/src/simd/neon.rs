@@ -54,6 +54,9 @@ impl Vector for F32x4 {
         }
         fn max(self, other: Self) -> Self { Self(vmaxq_f32(self.0, other.0)) }
         fn min(self, other: Self) -> Self { Self(vminq_f32(self.0, other.0)) }
+        fn zip(self, other: Self) -> [Self; 2] {
+            [Self(vzip1q_f32(self.0, other.0)), Self(vzip2q_f32(self.0, other.0))]
+        }
         fn abs(self) -> Self { Self(vabsq_f32(self.0)) }
         fn sqrt(self) -> Self { Self(vsqrtq_f32(self.0)) }
         fn copysign(self, sign: Self) -> Self {

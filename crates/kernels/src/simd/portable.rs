@@ -70,6 +70,10 @@ impl<const N: usize> Vector for Array<N> {
         self.if_below(other, self, other)
     }
 
+    fn zip(self, other: Self) -> [Self; 2] {
+        [0, N / 2].map(|half| Self(from_fn(|lane| [&self, &other][lane % 2].0[half + lane / 2])))
+    }
+
     fn abs(self) -> Self {
         Self(self.0.map(f32::abs))
     }

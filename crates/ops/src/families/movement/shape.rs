@@ -1,6 +1,6 @@
 //! Tensors whose values are settled by the plan.
 
-use despina_tensor::{DType, Result};
+use despina_tensor::{DType, Dim, Result};
 
 use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
@@ -26,6 +26,27 @@ impl Op for Shape {
             .map(|at| if at < 0 { at + rank } else { at }.clamp(0, rank) as usize);
         let dims = inputs[0].shape[start..end.max(start)].to_vec();
         Ok(vec![Fact::sized(DType::I64, &[dims.len()]).holding(dims)?])
+    }
+
+    fn types(&self, _: &[Option<DType>]) -> Vec<DType> {
+        vec![DType::I64]
+    }
+
+    fn prepare(&self, site: &Site, _: Host) -> Kernel {
+        write_value(site)
+    }
+
+    fn operand(&self, _: usize) -> Operand {
+        Operand::Measured
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Size;
+
+impl Op for Size {
+    fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
+        Ok(vec![Fact::sized(DType::I64, &[]).holding(vec![Dim::product(&inputs[0].shape)])?])
     }
 
     fn types(&self, _: &[Option<DType>]) -> Vec<DType> {

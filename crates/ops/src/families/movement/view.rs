@@ -1,9 +1,11 @@
 //! Operators that give the same elements another shape.
 
+use despina_kernels::movement::copy;
 use despina_tensor::shape::List;
 use despina_tensor::{Dim, Result, bail, ensure};
 
-use crate::fact::mark_axes;
+use super::list_length;
+use crate::fact::{decided, mark_axes};
 use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 
 #[derive(Debug)]
@@ -37,19 +39,28 @@ impl Op for View {
         let input = &inputs[0];
         let shape = match self {
             Self::Identity => input.shape.clone(),
-            Self::Reshape { allow_zero } => {
-                reshaped(input, &inputs.dims(1, "shape")?.unwrap_or_default(), *allow_zero)?
-            }
+            Self::Reshape { allow_zero } => match decided(inputs.dims(1, "shape"))? {
+                Some(target) => reshaped(input, &target.unwrap_or_default(), *allow_zero)?,
+                None => vec![Dim::unknown(); list_length(&inputs[1], "shape")?],
+            },
             Self::Flatten { axis } => {
                 let axis =
                     if *axis == input.rank() as i64 { input.rank() } else { input.axis(*axis)? };
                 vec![Dim::product(&input.shape[..axis]), Dim::product(&input.shape[axis..])]
             }
-            Self::Squeeze { axes } => {
-                squeezed(input, axes.clone().or(inputs.ints(1, "axes")?).unwrap_or_default())?
-            }
+            Self::Squeeze { axes } => match decided(inputs.ints(1, "axes"))? {
+                Some(given) => squeezed(input, axes.clone().or(given).unwrap_or_default())?,
+                None => match list_length(&inputs[1], "axes")? {
+                    0 => squeezed(input, Vec::new())?,
+                    count if count <= input.rank() => vec![Dim::unknown(); input.rank() - count],
+                    count => bail!(InvalidModel, "{input} cannot lose {count} axes"),
+                },
+            },
             Self::Unsqueeze => {
-                let axes = inputs.ints(1, "axes")?.unwrap_or_default();
+                let Some(axes) = decided(inputs.ints(1, "axes"))?.flatten() else {
+                    let rank = input.rank() + list_length(&inputs[1], "axes")?;
+                    return Ok(vec![Fact::of_rank(input.dtype, rank)]);
+                };
                 let mut old = input.shape.iter().cloned();
                 let marked = mark_axes(&axes, input.rank() + axes.len())?.into_iter();
                 marked.filter_map(|new| if new { Some(1.into()) } else { old.next() }).collect()
@@ -59,7 +70,7 @@ impl Op for View {
     }
 
     fn prepare(&self, _: &Site, _: Host) -> Kernel {
-        Kernel::new(|call| call.outputs[0].copy_from_slice(call.inputs.get(0)))
+        Kernel::new(|call| copy(call.cpu, call.inputs.get(0), call.outputs[0]))
     }
 
     fn operand(&self, index: usize) -> Operand {

@@ -1,0 +1,200 @@
+//! Copies that change which axis is innermost, in tiles that stay in the first cache.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use crate::isa::dispatch;
+use crate::simd::{Simd, Vector};
+use crate::threads::Disjoint;
+use crate::walk::Axis;
+use crate::{Cpu, Walk};
+
+/// The side of a square tile. A narrow one is longer, so that it has as many elements.
+const SIDE: usize = 64;
+const AREA: usize = SIDE * SIDE;
+/// No vector has more.
+const MOST_LANES: usize = 16;
+/// With fewer rows or columns, vectors would be mostly empty.
+const NARROW: usize = 4;
+
+/// The output as planes, whose rows are adjacent in the output and columns in the input.
+pub(super) struct Transposition<'a> {
+    /// Axis 0 counts the columns.
+    axes: &'a [Axis<1>],
+    row_axis: usize,
+    start: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Tile {
+    rows: usize,
+    columns: usize,
+    from: usize,
+    to: usize,
+    /// In the input.
+    column_stride: isize,
+    /// In the output.
+    row_stride: usize,
+}
+
+impl<'a> Transposition<'a> {
+    /// `None` where a copy line by line is as fast.
+    pub fn of(walk: &'a Walk<1>) -> Option<Self> {
+        let (axes, [start]) = (&walk.axes[..], walk.starts());
+        let row_axis = axes.iter().position(|axis| axis.strides == [1] && axis.size > 1)?;
+        let fills = axes[0].strides == [0] && axes[0].size > NARROW;
+        let pays = row_axis > 0 && !fills && axes[0].size * axes[row_axis].size >= SIDE;
+        pays.then_some(Self { axes, row_axis, start })
+    }
+
+    pub fn copy(&self, cpu: &Cpu, size: usize, input: &[u8], output: &mut [u8]) {
+        let wide = self.axes[0].size.min(self.axes[self.row_axis].size) > NARROW;
+        match size {
+            1 => self.copy_as::<u8>(cpu, input, output),
+            2 => self.copy_as::<u16>(cpu, input, output),
+            4 if wide => {
+                let (input, output) = (cast_slice(input), Disjoint::new(cast_slice_mut(output)));
+                self.for_each_tile(cpu, &|tile| {
+                    // SAFETY: tiles do not overlap, and each is copied once.
+                    dispatch!(cpu.isa, simd => unsafe { tile.copy_vectors(simd, input, &output) })
+                });
+            }
+            4 => self.copy_as::<u32>(cpu, input, output),
+            8 => self.copy_as::<u64>(cpu, input, output),
+            _ => unreachable!("an element of {size} bytes"),
+        }
+    }
+
+    fn copy_as<T: Pod + Send + Sync>(&self, cpu: &Cpu, input: &[u8], output: &mut [u8]) {
+        let (input, output) = (cast_slice::<_, T>(input), Disjoint::new(cast_slice_mut(output)));
+        // SAFETY: tiles do not overlap, and each is copied once.
+        self.for_each_tile(cpu, &|tile| unsafe { tile.copy_elements(input, &output) });
+    }
+
+    fn for_each_tile(&self, cpu: &Cpu, copy: &(dyn Fn(Tile) + Sync)) {
+        let Self { axes, row_axis, start } = *self;
+        let (rows, columns) = (axes[row_axis].size, axes[0].size);
+        let side = |other: usize| (AREA / other.min(SIDE)).next_multiple_of(MOST_LANES);
+        let (height, width) = (rows.min(side(columns)), columns.min(side(rows)));
+        let step = |axis: usize| match axis {
+            0 => width,
+            _ if axis == row_axis => height,
+            _ => 1,
+        };
+        let tile = |mut index: usize| {
+            let column_stride = axes[0].strides[0];
+            let mut tile = Tile { rows, columns, from: start, to: 0, column_stride, row_stride: 0 };
+            let mut output_stride = 1;
+            for (axis, &Axis { size, strides: [stride] }) in axes.iter().enumerate() {
+                let count = size.div_ceil(step(axis));
+                let at = index % count * step(axis);
+                tile.from = tile.from.wrapping_add_signed(stride * at as isize);
+                tile.to += output_stride * at;
+                if axis == 0 {
+                    tile.columns = width.min(size - at);
+                } else if axis == row_axis {
+                    (tile.rows, tile.row_stride) = (height.min(size - at), output_stride);
+                }
+                (index, output_stride) = (index / count, output_stride * size);
+            }
+            tile
+        };
+        let tiles: usize =
+            (0..axes.len()).map(|axis| axes[axis].size.div_ceil(step(axis))).product();
+        let share = (2 * AREA).div_ceil(height * width);
+        cpu.team.for_each(tiles.div_ceil(share), &|task, _| {
+            (task * share..tiles.min((task + 1) * share)).for_each(|index| copy(tile(index)));
+        });
+    }
+}
+
+impl Tile {
+    #[inline(always)]
+    fn source(&self, row: usize, column: usize) -> usize {
+        (self.from + row).wrapping_add_signed(self.column_stride * column as isize)
+    }
+
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    unsafe fn copy_elements<T: Copy>(self, input: &[T], output: &Disjoint<T>) {
+        let Self { rows, columns, to, row_stride, .. } = self;
+        if columns <= NARROW && row_stride == columns {
+            // SAFETY: the tile's rows are adjacent, so this is the tile.
+            let output = unsafe { output.slice(to, rows * columns) };
+            return match columns {
+                2 => self.interleave::<T, 2>(input, output),
+                3 => self.interleave::<T, 3>(input, output),
+                _ => self.interleave::<T, NARROW>(input, output),
+            };
+        }
+        for row in 0..rows {
+            // SAFETY: this is a row of the tile.
+            let output = unsafe { output.slice(to + row * row_stride, columns) };
+            (0..).zip(output).for_each(|(column, out)| *out = input[self.source(row, column)]);
+        }
+    }
+
+    fn interleave<T: Copy, const N: usize>(self, input: &[T], output: &mut [T]) {
+        let output = output.as_chunks_mut::<N>().0;
+        let columns: [&[T]; N] =
+            std::array::from_fn(|column| &input[self.source(0, column)..][..output.len()]);
+        for (row, output) in output.iter_mut().enumerate() {
+            *output = std::array::from_fn(|column| columns[column][row]);
+        }
+    }
+
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    #[inline(always)]
+    unsafe fn copy_vectors<S: Simd>(self, simd: S, input: &[f32], output: &Disjoint<f32>) {
+        for row in (0..self.rows).step_by(S::LANES) {
+            for column in (0..self.columns).step_by(S::LANES) {
+                let square = Self {
+                    rows: S::LANES,
+                    columns: S::LANES,
+                    from: self.source(row, column),
+                    to: self.to + row * self.row_stride + column,
+                    ..self
+                };
+                let (rows, columns) = (self.rows - row, self.columns - column);
+                // SAFETY: either way, it is a part of the tile.
+                unsafe {
+                    if rows.min(columns) >= S::LANES {
+                        square.copy_square(simd, input, output);
+                    } else {
+                        let (rows, columns) = (rows.min(S::LANES), columns.min(S::LANES));
+                        Self { rows, columns, ..square }.copy_square(simd, input, output);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Copies a tile that is at most a vector long and wide.
+    ///
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    #[inline(always)]
+    unsafe fn copy_square<S: Simd>(self, simd: S, input: &[f32], output: &Disjoint<f32>) {
+        let mut vectors = [simd.splat(0.0); MOST_LANES];
+        for (column, vector) in vectors[..S::LANES].iter_mut().enumerate() {
+            // Columns past the end are never stored, so they may repeat the last.
+            let at = self.source(0, column.min(self.columns - 1));
+            *vector = simd.load(&input[at..][..self.rows]);
+        }
+        // Each round of zips moves one bit of the vector's index into the lane's.
+        for _ in 0..S::LANES.ilog2() {
+            let before = vectors;
+            for pair in 0..S::LANES / 2 {
+                [vectors[2 * pair], vectors[2 * pair + 1]] =
+                    before[pair].zip(before[pair + S::LANES / 2]);
+            }
+        }
+        for (row, &vector) in vectors[..self.rows].iter().enumerate() {
+            // SAFETY: this is a row of the tile.
+            simd.store(
+                unsafe { output.slice(self.to + row * self.row_stride, self.columns) },
+                vector,
+            );
+        }
+    }
+}
