@@ -169,7 +169,7 @@ def test_attention(steps, mask, scale_first):
     assert steps(g, g.Transpose(context, perm=[0, 1, 3, 2])) == ["Attention", "Transpose"]
 
 
-@pytest.mark.parametrize("form", [{"axis": 2}, {"key_heads": 1}, {"mask": (4, 1, 1, 1, "k")}])
+@pytest.mark.parametrize("form", [{"axis": 2}, {"mask": (4, 1, 1, 1, "k")}])
 def test_attention_near_misses(steps, form):
     g = Graph()
     assert "Attention" not in steps(g, attention(g, **form)[1])

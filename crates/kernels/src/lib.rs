@@ -16,8 +16,10 @@ mod math;
 pub mod movement;
 pub mod narrow;
 mod normalize;
+mod plain_product;
 mod pooling;
 mod product;
+mod recurrent;
 mod regions;
 mod resample;
 mod sampling;
@@ -29,17 +31,22 @@ mod walk;
 mod window;
 
 pub use activation::{Activation, activate, activate_f64};
-pub use attention::{Attention, AttentionInputs, Heads};
+pub use attention::{
+    Attention, AttentionInputs, AttentionKernel, AttentionRules, BlindRows, Fill, Heads,
+    LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,
+};
 pub use cpu::Cpu;
 pub use elementwise::{Broadcast, Conversion, Distribution, Function, Pairwise, Stream};
 pub use elementwise::{has_zero, select};
 pub use isa::Isa;
 pub use normalize::{Lanes, layer_norm, mean, softmax};
+pub use plain_product::PlainOperands;
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{
     Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook,
     TransposedConvolution,
 };
+pub use recurrent::{Cell, GateFunction, Recurrence, RecurrenceInputs};
 pub use regions::{Alignment, Boxes, Regions};
 pub use resample::{Interpolation, Nearest, OUTSIDE, cubic_weight};
 pub use sampling::{Border, DeformedWindows, Filter, GridSampling};

@@ -78,6 +78,32 @@ impl<'a> Builder<'a> {
         self.0.borrow_mut().constant(tensor.into())
     }
 
+    /// Builds `body` with the 16-bit floats among `inputs` widened, and rounds its outputs back to
+    /// the type of the first.
+    pub fn in_f32(
+        &self,
+        inputs: &[Option<Wire>],
+        body: impl FnOnce(&[Option<Wire>]) -> Result<Vec<Wire>>,
+    ) -> Result<Vec<Wire>> {
+        let narrow = |wire: &Wire| matches!(self.dtype(*wire), DType::F16 | DType::BF16);
+        let widen = |wire| if narrow(&wire) { self.cast(wire, DType::F32) } else { Ok(wire) };
+        let wide = inputs.iter().map(|wire| wire.map(widen).transpose());
+        let outputs = body(&wide.collect::<Result<Vec<_>>>()?)?;
+        match inputs[0].filter(narrow).map(|wire| self.dtype(wire)) {
+            Some(dtype) => outputs.into_iter().map(|wire| self.cast(wire, dtype)).collect(),
+            None => Ok(outputs),
+        }
+    }
+
+    /// Adds nothing if the order is the one that the axes have.
+    pub fn transpose(&self, wire: Wire, order: &[usize]) -> Result<Wire> {
+        if order.is_sorted() {
+            return Ok(wire);
+        }
+        let perm = order.iter().map(|&axis| axis as i64).collect();
+        self.op_with("Transpose", [wire], &[("perm", Attribute::Ints(perm))])
+    }
+
     pub fn scalar(&self, value: f64, dtype: DType) -> Result<Wire> {
         self.cast(self.constant(Tensor::from_slice(&[], &[value])?)?, dtype)
     }

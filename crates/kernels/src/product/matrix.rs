@@ -1,6 +1,6 @@
 //! Batches of dense matrix products.
 
-use super::{Epilogue, Left, Packing, Product, Stage};
+use super::{Epilogue, Left, Packing, Product, Right, RowProduct, Stage};
 use crate::Cpu;
 use crate::threads::Disjoint;
 
@@ -38,8 +38,12 @@ impl MatrixProduct {
         output: &mut [f32],
     ) {
         let Self { matrices, rows, depth, columns } = *self;
-        let (size, output) = ([rows, depth, columns], Disjoint::new(output));
         let packed_len = Packing::matrices(1, depth, columns, false).matrix_len(cpu.isa);
+        if rows == 1 {
+            let right = |matrix: usize| Right::Packed(&packed[matrix * packed_len..]);
+            return self.run_rows(cpu, left, right, operands, epilogue, output);
+        }
+        let (size, output) = ([rows, depth, columns], Disjoint::new(output));
         let product = |matrix: usize| {
             let [of_left, of_right] = operands(matrix);
             Product {
@@ -54,6 +58,48 @@ impl MatrixProduct {
         };
         // SAFETY: the outputs are dense, and follow each other in a slice that is ours.
         unsafe { Product::compute_all(cpu, matrices, size, product) };
+    }
+
+    /// As [`run`](Self::run), for products of one row. The right operand is not packed, but
+    /// row-major, or with `transposed` column-major.
+    pub fn run_unpacked(
+        &self,
+        cpu: &Cpu,
+        ([left, right], transposed): ([&[f32]; 2], bool),
+        operands: &(dyn Fn(usize) -> [usize; 2] + Sync),
+        epilogue: &Epilogue,
+        output: &mut [f32],
+    ) {
+        let Self { rows, depth, columns, .. } = *self;
+        assert_eq!(rows, 1);
+        let strides = if transposed || columns == 1 { [1, depth] } else { [columns, 1] };
+        let right = |matrix: usize| Right::strided(&right[matrix * depth * columns..], strides);
+        self.run_rows(cpu, left, right, operands, epilogue, output);
+    }
+
+    fn run_rows<'a>(
+        &self,
+        cpu: &Cpu,
+        left: &[f32],
+        right: impl Fn(usize) -> Right<'a> + Sync,
+        operands: &(dyn Fn(usize) -> [usize; 2] + Sync),
+        epilogue: &Epilogue,
+        output: &mut [f32],
+    ) {
+        let (Self { matrices, depth, columns, .. }, output) = (*self, Disjoint::new(output));
+        let product = |matrix: usize| {
+            let [of_left, of_right] = operands(matrix);
+            RowProduct {
+                left: &left[of_left * depth..][..depth],
+                right: right(of_right),
+                columns,
+                epilogue: epilogue.skip(0, matrix * columns),
+                output: output.skip(matrix * columns),
+                origin: (Stage::Product, matrix, 0),
+            }
+        };
+        // SAFETY: the outputs follow each other in a slice that is ours.
+        unsafe { RowProduct::compute_all(cpu, matrices, [depth, columns], product) };
     }
 }
 
@@ -113,6 +159,32 @@ mod tests {
                 });
                 assert_close(&got, &want, depth, &(cpu, size));
                 got
+            });
+        }
+    }
+
+    #[test]
+    fn one_row_matches_the_reference_packed_or_not() {
+        let sizes = [[1, 0, 5], [3, 1, 1], [2, 37, 1], [2, 9, 59], [1, 64, 128], [2, 700, 211]];
+        for ([matrices, depth, columns], transposed) in
+            sizes.into_iter().flat_map(|size| [(size, false), (size, true)])
+        {
+            let size = MatrixProduct { matrices, rows: 1, depth, columns };
+            let [left, right] = [matrices * depth, matrices * depth * columns].map(random);
+            let (want, epilogue) = (sums(&size, &left, &right, transposed), Epilogue::default());
+            same_at_any_thread_count(|cpu| {
+                let weights =
+                    packed(cpu, Packing::matrices(matrices, depth, columns, transposed), &right);
+                let from_packed = guarded(want.len(), |out| {
+                    size.run(cpu, [&left, &weights], &|at| [at; 2], &epilogue, out)
+                });
+                let in_place = guarded(want.len(), |out| {
+                    let inputs = ([&left[..], &right], transposed);
+                    size.run_unpacked(cpu, inputs, &|at| [at; 2], &epilogue, out)
+                });
+                assert_close(&from_packed, &want, depth, &(cpu, size));
+                assert_close(&in_place, &want, depth, &(cpu, size));
+                [from_packed, in_place].concat()
             });
         }
     }

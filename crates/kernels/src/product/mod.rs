@@ -13,6 +13,7 @@ mod matrix;
 mod microkernel;
 mod packing;
 mod patches;
+mod row;
 mod transposed;
 
 pub use convolution::Convolution;
@@ -21,6 +22,7 @@ pub use epilogue::Epilogue;
 pub use hook::{Stage, Tile, TileHook};
 pub use matrix::{Matrix, MatrixProduct};
 pub use packing::Packing;
+pub(crate) use row::{Right, RowProduct};
 pub use transposed::TransposedConvolution;
 
 const TILE_ROWS: usize = 6;

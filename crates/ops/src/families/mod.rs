@@ -4,6 +4,7 @@ pub(crate) mod ml;
 pub(crate) mod movement;
 pub(crate) mod products;
 pub(crate) mod quantized;
+pub(crate) mod recurrent;
 pub(crate) mod reductions;
 pub(crate) mod spatial;
 pub(crate) mod text;
@@ -24,6 +25,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     movement::OPERATORS,
     products::OPERATORS,
     quantized::OPERATORS,
+    recurrent::OPERATORS,
     reductions::OPERATORS,
     spatial::OPERATORS,
     text::OPERATORS,

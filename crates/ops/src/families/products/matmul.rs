@@ -1,4 +1,4 @@
-//! MatMul and Gemm, with whatever fusion has put in their epilogue.
+//! Matrix products of `float32`, with whatever fusion has put in their epilogue.
 
 use despina_kernels::{Activation, Epilogue, Matrix, MatrixProduct, Packing, Walk};
 use despina_tensor::shape::{broadcast_strides, offset, strides};
@@ -6,13 +6,13 @@ use despina_tensor::{DType, Dim, Result, ensure};
 
 use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
 use crate::fact::{broadcast, expect_broadcast_to, expect_shape};
-use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site, elements_mut};
+use crate::{Fact, Host, Kernel, Op, Operand, Operands, Site, elements_mut};
 
 /// `activation(alpha * a * b + beta * bias + residual)`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatMul {
-    /// For Gemm, whose right operand is one matrix: whether each operand is transposed.
-    transposed: Option<[bool; 2]>,
+    /// Whether the last two axes of each operand change places.
+    pub transposed: [bool; 2],
     pub alpha: f32,
     pub beta: f32,
     pub activation: Activation,
@@ -47,19 +47,7 @@ impl<'a> Stack<'a> {
 
 impl MatMul {
     pub const PLAIN: Self =
-        Self { transposed: None, alpha: 1.0, beta: 1.0, activation: Activation::Identity };
-
-    pub(crate) fn gemm(attributes: &mut Attributes) -> Result<Self> {
-        Ok(Self {
-            transposed: Some([
-                attributes.flag("transA", false)?,
-                attributes.flag("transB", false)?,
-            ]),
-            alpha: attributes.float("alpha")?.unwrap_or(1.0),
-            beta: attributes.float("beta")?.unwrap_or(1.0),
-            ..Self::PLAIN
-        })
-    }
+        Self { transposed: [false; 2], alpha: 1.0, beta: 1.0, activation: Activation::Identity };
 
     pub fn with_unit_beta(&self) -> Self {
         Self { beta: 1.0, ..self.clone() }
@@ -70,13 +58,28 @@ impl MatMul {
     }
 
     fn stacks<'a>(&self, inputs: &'a Operands) -> [Stack<'a>; 2] {
-        let [a, b] = self.transposed.unwrap_or_default();
+        let [a, b] = self.transposed;
         [Stack::new(&inputs[0].shape, !a), Stack::new(&inputs[WEIGHTS].shape, b)]
+    }
+
+    pub(crate) fn product_shape(&self, inputs: Operands) -> Result<Vec<Dim>> {
+        let (a, b) = (&inputs[0], &inputs[WEIGHTS]);
+        let ranked = a.rank() > 0 && b.rank() > 0;
+        ensure!(ranked, InvalidModel, "{a} and {b} do not have the ranks of a product");
+        let [left, right] = self.stacks(&inputs);
+        ensure!(
+            !left.depth.conflicts_with(right.depth),
+            InvalidModel,
+            "the inner sizes of {a} and {b} differ"
+        );
+        let mut shape = broadcast(left.batch, right.batch)?;
+        shape.extend(left.free.into_iter().chain(right.free).cloned());
+        Ok(shape)
     }
 
     pub fn geometry(&self, site: &Site) -> MatMulGeometry {
         let (size, batch) = product_size(self.stacks(&site.inputs));
-        let transpose = matches!(self.transposed, Some([true, _])).then(|| {
+        let transpose = self.transposed[0].then(|| {
             let [lefts, rows, depth] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
             Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
         });
@@ -94,18 +97,7 @@ impl MatMul {
 impl Op for MatMul {
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
         inputs.expect_f32()?;
-        let (a, b) = (&inputs[0], &inputs[WEIGHTS]);
-        let ranked =
-            a.rank() > 0 && if self.transposed.is_some() { b.rank() == 2 } else { b.rank() > 0 };
-        ensure!(ranked, InvalidModel, "{a} and {b} do not have the ranks of a product");
-        let [left, right] = self.stacks(&inputs);
-        ensure!(
-            !left.depth.conflicts_with(right.depth),
-            InvalidModel,
-            "the inner sizes of {a} and {b} differ"
-        );
-        let mut shape = broadcast(left.batch, right.batch)?;
-        shape.extend(left.free.into_iter().chain(right.free).cloned());
+        let shape = self.product_shape(inputs)?;
         inputs.get(BIAS).map_or(Ok(()), |bias| expect_broadcast_to(bias, &shape))?;
         inputs
             .get(RESIDUAL)
@@ -117,13 +109,15 @@ impl Op for MatMul {
         let MatMulGeometry { size, batch, packing, transpose, spread } = self.geometry(site);
         let MatrixProduct { matrices, rows, depth, columns } = size;
         let weights = Weights::new(site, host, packing);
-        let left_len = if transpose.is_some() { rows * depth } else { 0 };
+        // One row uses each weight once, so packing them first would only add to the traffic.
+        let in_place = rows == 1 && !site.packed;
+        let weights_len = if in_place { 0 } else { weights.scratch };
+        let left_len = transpose.as_ref().and(site.inputs[0].count()).unwrap_or(0);
         let spread_len = if spread.is_some() { matrices * rows * columns } else { 0 };
-        let Self { alpha: scale, beta, activation, .. } = *self;
+        let Self { alpha: scale, beta, activation, transposed } = *self;
 
         let kernel = Kernel::new(move |call| {
-            let (for_weights, rest) =
-                elements_mut::<f32>(call.scratch).split_at_mut(weights.scratch);
+            let (for_weights, rest) = elements_mut::<f32>(call.scratch).split_at_mut(weights_len);
             let (for_left, for_bias) = rest.split_at_mut(left_len);
             let mut left = call.inputs.get(0);
             if let Some(walk) = &transpose {
@@ -146,18 +140,18 @@ impl Op for MatMul {
                 (bias, residual) = (None, Some(&*for_bias));
             }
             let residual = residual.map(|data| Matrix { data, stride: columns });
-            size.run(
-                call.cpu,
-                [left, weights.packed(call.cpu, call.inputs, for_weights)],
-                &|matrix| {
-                    batch.strides.each_ref().map(|strides| offset(matrix, &batch.shape, strides))
-                },
-                &Epilogue { scale, bias, residual, activation },
-                elements_mut(call.outputs[0]),
-            );
+            let epilogue = Epilogue { scale, bias, residual, activation };
+            let (pairing, output) = (|matrix| batch.pair(matrix), elements_mut(call.outputs[0]));
+            if in_place {
+                let operands = ([left, call.inputs.get(WEIGHTS)], transposed[1]);
+                size.run_unpacked(call.cpu, operands, &pairing, &epilogue, output);
+            } else {
+                let packed = weights.packed(call.cpu, call.inputs, for_weights);
+                size.run(call.cpu, [left, packed], &pairing, &epilogue, output);
+            }
         });
         kernel
-            .with_scratch(weights.scratch.saturating_add(left_len + spread_len))
+            .with_scratch(weights_len.saturating_add(left_len + spread_len))
             .with_products(matrices * rows * columns, depth)
     }
 
@@ -167,12 +161,7 @@ impl Op for MatMul {
 
     fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
         let [matrices, columns, depth] = self.stacks(&inputs)[1].sizes()?;
-        Some(Packing::matrices(
-            matrices,
-            depth,
-            columns,
-            matches!(self.transposed, Some([_, true])),
-        ))
+        Some(Packing::matrices(matrices, depth, columns, self.transposed[1]))
     }
 }
 
@@ -192,6 +181,12 @@ pub struct MatMulGeometry {
 pub struct Batch {
     pub shape: Vec<usize>,
     pub strides: [Vec<usize>; 2],
+}
+
+impl Batch {
+    pub fn pair(&self, product: usize) -> [usize; 2] {
+        self.strides.each_ref().map(|strides| offset(product, &self.shape, strides))
+    }
 }
 
 fn product_size([left, right]: [Stack; 2]) -> (MatrixProduct, Batch) {
