@@ -10,6 +10,8 @@ CPU = "CPUExecutionProvider"
 
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 
+_seed: int | None = None
+
 
 def get_available_providers() -> list[str]:
     """The execution providers that can run models here."""
@@ -29,6 +31,17 @@ def get_device() -> str:
 def get_version_string() -> str:
     """Despina's version."""
     return _native.VERSION
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators of later sessions repeat their numbers from load to load."""
+    global _seed
+    _seed = seed % 2**64
+
+
+def default_seed() -> int | None:
+    """What `set_seed` was last given."""
+    return _seed
 
 
 def disable_telemetry_events() -> None:

@@ -17,19 +17,42 @@ ONNX_NUMBERS = {
     "int16": 5,
     "int32": 6,
     "int64": 7,
+    "object": 8,
     "bool": 9,
     "float16": 10,
     "float64": 11,
     "uint32": 12,
     "uint64": 13,
     "bfloat16": 16,
+    "float8_e4m3fn": 17,
+    "float8_e4m3fnuz": 18,
+    "float8_e5m2": 19,
+    "float8_e5m2fnuz": 20,
+    "uint4": 21,
+    "int4": 22,
+    "float4_e2m1fn": 23,
+    "float8_e8m0fnu": 24,
+    "uint2": 25,
+    "int2": 26,
+    "float6_e2m3fn": 27,
+    "float6_e3m2fn": 28,
+}
+
+# The others lose only their underscore.
+_ONNX_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "object": "string",
+    "float4_e2m1fn": "float4e2m1",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float8_e8m0fnu": "float8e8m0",
 }
 
 
 def onnx_type(numpy_name: str) -> str:
     """Such as `tensor(float)` for `float32`."""
-    name = {"float32": "float", "float64": "double"}.get(numpy_name, numpy_name)
-    return f"tensor({name})"
+    return f"tensor({_ONNX_NAMES.get(numpy_name, numpy_name.replace('_', ''))})"
 
 
 def numpy_type(element_type: DTypeLike | int) -> np.dtype[Any]:
@@ -39,10 +62,10 @@ def numpy_type(element_type: DTypeLike | int) -> np.dtype[Any]:
         if element_type not in names:
             raise Unsupported(f"ONNX element type {element_type} is not supported")
         return numpy_type(names[element_type])
-    if isinstance(element_type, str) and element_type == "bfloat16":
+    if isinstance(element_type, str) and ONNX_NUMBERS.get(element_type, 0) >= 16:
         import ml_dtypes  # Only here, to keep it out of the load time of other models.
 
-        return numpy_type(ml_dtypes.bfloat16)
+        return numpy_type(getattr(ml_dtypes, element_type))
     return np.dtype(element_type)
 
 

@@ -1,11 +1,9 @@
 from collections.abc import Sequence
 from typing import Any, Final, TypeAlias, final
 
-from numpy.typing import NDArray
-
 __all__ = ["VERSION", "Flag", "Session"]
 
-_Description: TypeAlias = tuple[str, str, list[int | str | None]]
+_Description: TypeAlias = tuple[str, str, str, list[int | str | None]]
 
 VERSION: Final[str]
 
@@ -24,6 +22,7 @@ class Session:
         precision: str,
         fusion: bool,
         axis_sizes: dict[str, int],
+        seed: int | None,
     ) -> Session: ...
     def inputs(self) -> list[_Description]: ...
     def outputs(self) -> list[_Description]: ...
@@ -33,4 +32,4 @@ class Session:
         output_names: Sequence[str],
         inputs: Sequence[tuple[str, object]],
         terminate: Flag | None,
-    ) -> list[NDArray[Any]]: ...
+    ) -> list[Any]: ...

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._binding import IOBinding, OrtValue
-from ._environment import CPU, Providers, warn_of_unavailable
+from ._environment import CPU, Providers, default_seed, warn_of_unavailable
 from ._errors import InvalidArgument, NoSuchFile, Unsupported
 from ._metadata import ModelMetadata, NodeArg, numpy_type, onnx_type
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
@@ -60,26 +60,32 @@ class InferenceSession:
             precision=precision,
             fusion=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             axis_sizes=options._axis_sizes,
+            seed=default_seed(),
         )
-        self._input_types = {name: dtype for name, dtype, _ in self._native.inputs()}
+        self._number_types = {
+            name: dtype
+            for name, holder, dtype, _ in self._native.inputs()
+            if holder == "{}" and dtype != "string"
+        }
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[NDArray[Any]]:
+    ) -> list[Any]:
         """Returns the named outputs, or all of them for None. Other threads run meanwhile.
 
         An input is an array of the model's type, anything else that `numpy.asarray` turns into
-        one, or a list of numbers.
+        one, or a list of numbers or strings. A sequence is a list, a map is a dict, and an optional
+        that holds nothing is None.
         """
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list, as in [{output_names!r}], or None")
         if not hasattr(input_feed, "items"):
             raise TypeError(f"input_feed must map names to arrays; it is a {type(input_feed)}")
         inputs = [
-            (name, self._from_literal(name, value) if type(value) in _LITERALS else value)
+            (name, self._from_literal(name, value) if self._is_literal(name, value) else value)
             for name, value in input_feed.items()
         ]
         return self._native.run(
@@ -88,15 +94,18 @@ class InferenceSession:
             None if run_options is None else run_options._terminate,
         )
 
+    def _is_literal(self, name: str, value: object) -> bool:
+        return type(value) in _LITERALS and name in self._number_types
+
     def _from_literal(self, name: str, value: Any) -> NDArray[Any]:
         try:
             given = np.asarray(value)
         except ValueError as error:
             raise InvalidArgument(f"input {name!r}: {error}") from None
-        if name not in self._input_types or given.dtype.kind not in "biuf":
+        if given.dtype.kind not in "biuf":
             return given  # The native half says what is wrong with it.
         with np.errstate(invalid="ignore"):
-            array = given.astype(numpy_type(self._input_types[name]))
+            array = given.astype(numpy_type(self._number_types[name]))
         if array.dtype.kind in "biu" and (changed := given[array != given]).size:
             raise InvalidArgument(f"input {name!r} is {array.dtype}, and cannot hold {changed[0]}")
         return array
@@ -105,7 +114,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        callback: Callable[[list[NDArray[Any]], _UserData, str], object],
+        callback: Callable[[list[Any], _UserData, str], object],
         user_data: _UserData,
         run_options: RunOptions | None = None,
     ) -> None:
@@ -147,11 +156,11 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that a run needs."""
-        return [NodeArg(name, onnx_type(t), shape) for name, t, shape in self._native.inputs()]
+        return [_node_arg(*described) for described in self._native.inputs()]
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the order in which `run(None, ...)` returns them."""
-        return [NodeArg(name, onnx_type(t), shape) for name, t, shape in self._native.outputs()]
+        return [_node_arg(*described) for described in self._native.outputs()]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Always empty: Despina treats every initializer as a constant."""
@@ -190,6 +199,10 @@ class InferenceSession:
     def end_profiling(self) -> str:
         """An empty string, as ONNX Runtime returns when it has written no profile."""
         return ""
+
+
+def _node_arg(name: str, holder: str, dtype: str, shape: list[int | str | None]) -> NodeArg:
+    return NodeArg(name, holder.format(onnx_type(dtype)), shape)
 
 
 def _source(path_or_bytes: object) -> str | bytes:

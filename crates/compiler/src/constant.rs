@@ -7,7 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
 use despina_ops::{Fact, Op, Operands, SMALL_CONSTANT, evaluate};
-use despina_tensor::{Context, Result, Tensor, ensure, error};
+use despina_tensor::{Buffer, Context, Result, Tensor, ensure, error};
+
+use crate::bits;
 
 #[derive(Clone)]
 pub struct Constant {
@@ -139,18 +141,24 @@ impl Constant {
             target.copy_from_slice(self.tensor()?.bytes());
             return Ok(());
         };
-        store.read(*offset, target)?;
-        let found = crc32c::crc32c(target);
-        let intact = *checksum.get_or_init(|| found) == found;
-        ensure!(
-            intact,
-            InvalidModel,
-            "the checksum is wrong: the file is damaged, or was changed while open"
-        );
+        let read = |target: &mut [u8]| {
+            store.read(*offset, target)?;
+            let found = crc32c::crc32c(target);
+            ensure!(
+                *checksum.get_or_init(|| found) == found,
+                InvalidModel,
+                "the checksum is wrong: the file is damaged, or was changed while open"
+            );
+            Ok(())
+        };
+        let width @ ..8 = self.fact.dtype.bits() else { return read(target) };
+        let mut packed = Buffer::zeroed(bits::packed_len(target.len(), width))?;
+        read(&mut packed)?;
+        bits::unpack(&packed, width, target);
         Ok(())
     }
 
-    fn tensor(&self) -> Result<Arc<Tensor>> {
+    pub(crate) fn tensor(&self) -> Result<Arc<Tensor>> {
         match self.bulk.as_deref() {
             None => Ok(self.fact.tensor().expect("a small constant has its value").clone()),
             Some(Bulk::Stored { .. }) => {

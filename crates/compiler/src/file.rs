@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::constant::Store;
 use crate::onnx::{self, External, ModelProto, Tensors};
-use crate::{FixedShapes, Retained, SourceGraph, om};
+use crate::{Retained, Settings, SourceGraph, om};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
@@ -36,7 +36,7 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
 ];
 
 /// Reads everything but the bulk of the weights.
-pub fn open(path: &Path, shapes: &FixedShapes) -> Result<(SourceGraph, Retained)> {
+pub fn open(path: &Path, settings: &Settings) -> Result<(SourceGraph, Retained)> {
     let read = || {
         let (file, len) = open_regular(path)?;
         let bytes = if len == 0 { Bytes::new() } else { Bytes::from_owner(map_file(&file)?) };
@@ -47,15 +47,15 @@ pub fn open(path: &Path, shapes: &FixedShapes) -> Result<(SourceGraph, Retained)
             Store::File(Arc::new((file, path.into()))),
             external,
             Retained::default(),
-            shapes,
+            settings,
         )
     };
     read().context(|| format!("{path:?}"))
 }
 
-pub fn parse(bytes: Bytes, shapes: &FixedShapes) -> Result<(SourceGraph, Retained)> {
+pub fn parse(bytes: Bytes, settings: &Settings) -> Result<(SourceGraph, Retained)> {
     let mut retained = Retained::default();
-    read_model(bytes.clone(), retained.store(bytes), External::Nowhere, retained, shapes)
+    read_model(bytes.clone(), retained.store(bytes), External::Nowhere, retained, settings)
 }
 
 /// The file and its length. Opening a pipe would wait for a writer, so that is checked first.
@@ -83,7 +83,7 @@ fn read_model(
     store: Store,
     mut external: External,
     retained: Retained,
-    shapes: &FixedShapes,
+    settings: &Settings,
 ) -> Result<(SourceGraph, Retained)> {
     let model = if om::is_om(&bytes) {
         external = External::SameFile;
@@ -92,7 +92,7 @@ fn read_model(
         decode_onnx(&bytes)?
     };
     let mut tensors = Tensors::new(bytes, store, external, retained);
-    Ok((onnx::import(model, &mut tensors, shapes)?, tensors.retained))
+    Ok((onnx::import(model, &mut tensors, settings)?, tensors.retained))
 }
 
 fn decode_onnx(bytes: &Bytes) -> Result<ModelProto> {

@@ -4,10 +4,14 @@
 //! still free of layouts and algorithms. A [`Program`] has the steps and the packed weights for one
 //! device. A [`Plan`] has the kernels and the offsets for one set of input shapes.
 
+mod bits;
 mod constant;
+mod construction;
+mod control;
 mod file;
 mod fusion;
 mod graph;
+mod inference;
 mod lower;
 mod om;
 pub mod onnx;
@@ -17,10 +21,11 @@ mod source;
 mod target;
 
 pub use constant::{Constant, Retained};
+pub use control::{Along, Control, Repeat};
 pub use file::{open, parse};
 pub use fusion::FusedGraph;
 pub use graph::Origin;
-pub use plan::{Location, Plan, PlannedStep, PlannedTensor};
-pub use program::{Program, Slot, SlotId, Step, Weight};
-pub use source::{Axis, FixedShapes, Metadata, SourceGraph, TensorInfo};
+pub use plan::{Location, Plan, PlannedStep, PlannedTensor, SingleStep};
+pub use program::{Block, Program, Slot, SlotId, Step, Weight};
+pub use source::{Axis, FixedShapes, Metadata, Settings, SourceGraph, TensorInfo};
 pub use target::Target;

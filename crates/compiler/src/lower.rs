@@ -1,15 +1,16 @@
 //! From the fused graph to a program: layouts, packed forms, and which tensors share memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use despina_kernels::Packing;
 use despina_ops::{Layouts, Materialize, Op, Operand, Operands, Relayout, View};
-use despina_tensor::{ALIGNMENT, Dim, Layout};
+use despina_tensor::{ALIGNMENT, DType, Dim, Layout};
 
-use crate::graph::{Graph, Node, ValueId};
+use crate::graph::{Body, Graph, Node, Value, ValueId};
+use crate::inference::{tries_all_ranks, try_ranks};
 use crate::program::Home;
-use crate::{FusedGraph, Program, Slot, SlotId, Step, Target, Weight};
+use crate::{Block, FusedGraph, Program, Slot, SlotId, Step, Target, Weight};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Form {
@@ -23,9 +24,8 @@ const PLAIN: Form = Form::Stored(Layout::Plain);
 impl Program {
     pub fn new(fused: &FusedGraph, target: &impl Target) -> Self {
         let graph = &fused.graph;
-        let (slots, steps, measured, inputs, outputs, weights, homes) = Default::default();
-        let program =
-            Self { slots, steps, measured, inputs, outputs, weights, weight_size: 0, homes };
+        let obstacle_to_planning = fused.obstacle_to_planning.clone();
+        let program = Self { obstacle_to_planning, ..Self::default() };
         let mut lowering = Lowering {
             graph,
             target,
@@ -38,9 +38,37 @@ impl Program {
             lowering.program.inputs.push(slot);
         }
         graph.nodes.iter().for_each(|node| lowering.node(node));
-        graph.outputs.iter().for_each(|&output| lowering.output(output));
-        fused.measured.iter().for_each(|node| lowering.measure(node));
+        if fused.obstacle_to_planning.is_some() {
+            lowering.program.outputs = lowering.plain_slots(&graph.outputs);
+            let Self { steps, inputs, outputs, .. } = &lowering.program;
+            let (steps, inputs, outputs) = (0..steps.len(), inputs.clone(), outputs.clone());
+            lowering.program.list_frees(&Block { steps, inputs, outputs });
+        } else {
+            graph.outputs.iter().for_each(|&output| lowering.output(output));
+            fused.measured.iter().for_each(|node| lowering.measure(node));
+        }
         lowering.program
+    }
+
+    /// A slot that a body reads from outside lives as long as the step that runs the body.
+    fn list_frees(&mut self, block: &Block) {
+        let (mut last_uses, mut index) = (BTreeMap::new(), block.steps.start);
+        last_uses.extend(block.inputs.iter().map(|&slot| (slot, None)));
+        while index < block.steps.end {
+            for step in &self.steps[index..self.next_step(index)] {
+                let results = step.bodies.iter().flat_map(|body| &body.outputs);
+                for &slot in step.inputs.iter().flatten().chain(results) {
+                    last_uses.entry(slot).and_modify(|last| *last = Some(index));
+                }
+            }
+            last_uses.extend(self.steps[index].outputs.iter().map(|&slot| (slot, Some(index))));
+            index = self.next_step(index);
+        }
+        for (slot, last) in last_uses {
+            if let (Some(last), false) = (last, block.outputs.contains(&slot)) {
+                self.steps[last].frees.push(slot);
+            }
+        }
     }
 }
 
@@ -55,11 +83,11 @@ struct Lowering<'a, T> {
 
 impl<T: Target> Lowering<'_, T> {
     fn node(&mut self, node: &Node) {
-        let rank = self.graph[node.outputs[0]].fact.rank();
         let leads = |input: &ValueId| {
-            self.layouts[input.0] == Layout::ChannelsLast && self.graph[*input].fact.rank() == rank
+            self.layouts[input.0] == Layout::ChannelsLast
+                && self.graph[*input].fact.rank() == self.graph[node.outputs[0]].fact.rank()
         };
-        let layout = match node.op.layouts() {
+        let layout = match self.layouts_of(node) {
             Layouts::ChannelsLast => Layout::ChannelsLast,
             Layouts::Follow if node.inputs.iter().flatten().any(leads) => Layout::ChannelsLast,
             _ => Layout::Plain,
@@ -74,32 +102,78 @@ impl<T: Target> Lowering<'_, T> {
             .iter()
             .map(|&output| self.add_slot(output, Form::Stored(layout), Home::Work))
             .collect();
-        let (op, label, origins) = (node.op.clone(), node.label.clone(), node.origins.clone());
-        self.add_step(Step { aliases: op.is_view(), op, label, origins, inputs, outputs });
+        let (step, index) =
+            (Step::new(node.op.clone(), &node.label, inputs, outputs), self.program.steps.len());
+        self.add_step(Step { origins: node.origins.clone(), aliases: node.op.is_view(), ..step });
+        self.program.steps[index].bodies = node.bodies.iter().map(|body| self.body(body)).collect();
+    }
+
+    fn body(&mut self, body: &Body) -> Block {
+        let start = self.program.steps.len();
+        let inputs =
+            body.inputs.iter().map(|&input| self.add_slot(input, PLAIN, Home::Work)).collect();
+        body.nodes.iter().for_each(|node| self.node(node));
+        let outputs = self.plain_slots(&body.outputs);
+        // The body may not run, so nothing after it can rely on a conversion that it made.
+        let made = HashSet::<_>::from_iter(
+            self.program.steps[start..].iter().flat_map(|step| &step.outputs),
+        );
+        self.slots.retain(|_, slot| !made.contains(slot));
+        let block = Block { steps: start..self.program.steps.len(), inputs, outputs };
+        self.program.list_frees(&block);
+        block
+    }
+
+    fn plain_slots(&mut self, values: &[ValueId]) -> Vec<SlotId> {
+        values.iter().map(|&value| self.slot(value, PLAIN)).collect()
     }
 
     fn measure(&mut self, node: &Node) {
-        let Node { op, label, inputs, outputs, origins } = node.clone();
         let inputs =
-            inputs.into_iter().map(|input| Some(self.slot(input?, Form::Planned))).collect();
-        let outputs = outputs.into_iter().map(|output| self.slot(output, Form::Planned)).collect();
-        self.program.measured.push(Step { op, label, origins, inputs, outputs, aliases: false });
+            node.inputs.iter().map(|&input| Some(self.slot(input?, Form::Planned))).collect();
+        let outputs = node.outputs.iter().map(|&output| self.slot(output, Form::Planned)).collect();
+        let step = Step::new(node.op.clone(), &node.label, inputs, outputs);
+        self.program.measured.push(Step { origins: node.origins.clone(), ..step });
+    }
+
+    /// An output can follow its inputs' layout only if the ranks are known.
+    fn layouts_of(&self, node: &Node) -> Layouts {
+        let mut values = node.inputs.iter().flatten().chain(&node.outputs);
+        match node.op.layouts() {
+            Layouts::Follow if values.any(|&value| !self.graph[value].fact.ranked) => {
+                Layouts::Plain
+            }
+            layouts => layouts,
+        }
     }
 
     /// The form in which a node wants one of its inputs.
     fn form(&self, node: &Node, index: usize, value: ValueId) -> Form {
-        match (node.op.operand(index), node.op.layouts()) {
-            (Operand::Planned | Operand::Measured, _) => Form::Planned,
-            (Operand::Weights, _) if self.graph[value].constant.is_some() => node
-                .op
-                .packing(index, Operands(&self.graph.facts(&node.inputs)))
-                .map_or(PLAIN, Form::Packed),
-            (Operand::Weights, _) | (_, Layouts::Plain) => PLAIN,
-            (_, Layouts::ChannelsLast) if self.graph[value].fact.rank() >= 3 => {
+        let Value { fact, constant, .. } = &self.graph[value];
+        match (node.op.operand(index), self.layouts_of(node)) {
+            (Operand::Planned, _) if fact.value.is_some() => Form::Planned,
+            (Operand::Measured, _) if fact.ranked => Form::Planned,
+            (Operand::Weights, _) if constant.is_some() => {
+                self.packing(node, index).map_or(PLAIN, Form::Packed)
+            }
+            (Operand::Planned | Operand::Weights, _) | (_, Layouts::Plain) => PLAIN,
+            (_, Layouts::ChannelsLast) if fact.rank() >= 3 || !fact.ranked => {
                 Form::Stored(Layout::ChannelsLast)
             }
             _ => Form::Stored(self.layouts[value.0]),
         }
+    }
+
+    /// Beside an input of unknown rank, weights are packed if every rank packs them alike.
+    fn packing(&self, node: &Node, index: usize) -> Option<Packing> {
+        let (op, facts) = (&*node.op, self.graph.facts(&node.inputs));
+        if facts.iter().flatten().all(|fact| fact.ranked) {
+            return op.packing(index, Operands(&facts));
+        }
+        let packing = |inputs: Operands| op.infer(inputs).ok().map(|_| op.packing(index, inputs));
+        let mut packings = try_ranks(&facts, packing).flatten();
+        let first = packings.next()?;
+        first.filter(|_| tries_all_ranks(op, &facts) && packings.all(|other| other == first))
     }
 
     /// The slot of a value in a form, with the weights or the step that it may first need.
@@ -114,13 +188,16 @@ impl<T: Target> Lowering<'_, T> {
             _ if form != computed => {
                 // With one channel or one pixel, the two layouts are the same bytes.
                 let shape = &known.fact.shape;
-                let same =
-                    shape[1].known() == Some(1) || Dim::product(&shape[2..]).known() == Some(1);
+                let same = shape.len() >= 2
+                    && (shape[1].known() == Some(1)
+                        || Dim::product(&shape[2..]).known() == Some(1));
                 self.convert(("Relayout", Arc::new(Relayout), same), value, computed, form)
             }
             _ if known.is_symbolic() => {
                 self.convert(("Sizes", Arc::new(Materialize), false), value, Form::Planned, form)
             }
+            // A run takes constant strings from their facts.
+            _ if known.fact.dtype == DType::String => self.add_slot(value, form, Home::Nowhere),
             _ => self.add_weight(value, None),
         }
     }
@@ -134,14 +211,7 @@ impl<T: Target> Lowering<'_, T> {
     ) -> SlotId {
         let (inputs, output) =
             (vec![Some(self.slot(value, from))], self.add_slot(value, to, Home::Work));
-        self.add_step(Step {
-            op,
-            label: label.into(),
-            origins: Vec::new(),
-            inputs,
-            outputs: vec![output],
-            aliases,
-        });
+        self.add_step(Step { aliases, ..Step::new(op, label, inputs, vec![output]) });
         output
     }
 
@@ -157,7 +227,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn add_step(&mut self, step: Step) {
-        if let (true, Some(source)) = (step.aliases, step.inputs[0]) {
+        if let (true, Some(&Some(source))) = (step.aliases, step.inputs.first()) {
             self.program.slots[step.outputs[0]].home = self.program.slots[source].home;
         }
         self.program.steps.push(step);
@@ -187,6 +257,7 @@ impl<T: Target> Lowering<'_, T> {
             fact: self.graph[value].fact.clone(),
             layout: if let Form::Stored(layout) = form { layout } else { Layout::Plain },
             packed: matches!(form, Form::Packed(_)),
+            binds: self.graph[value].binds.clone(),
             home: homes.len(),
         });
         homes.push(home);

@@ -7,11 +7,11 @@ use std::path::Path;
 use bytes::{Buf, BufMut, Bytes};
 use despina_ops::SMALL_CONSTANT;
 use despina_tensor::file::write_whole;
-use despina_tensor::{ALIGNMENT, Buffer, Context, Result, ensure, error};
+use despina_tensor::{ALIGNMENT, Buffer, Context, DType, Result, ensure, error};
 use prost::Message;
 
 use crate::SourceGraph;
-use crate::onnx::{self, ModelProto};
+use crate::onnx::{self, ModelProto, TensorProto};
 
 const MAGIC: &[u8; 8] = b"\x89DESPINA";
 const VERSION: u32 = 1;
@@ -72,25 +72,29 @@ impl SourceGraph {
     }
 
     fn write(&self, file: &mut (impl Write + Seek), progress: &dyn Fn(u64, u64)) -> Result<()> {
-        let (mut model, constants) = onnx::export(self);
+        let (mut model, constants) = (onnx::export(self), &self.constants);
         let total = constants.iter().map(|(_, constant)| constant.bytes() as u64).sum();
         let mut buffer = Buffer::zeroed(
             constants.iter().map(|(_, constant)| constant.bytes()).max().unwrap_or(0),
         )?;
         let (mut offset, mut done) = (HEADER as u64, 0);
         file.write_all(&[0; HEADER])?;
-        for (mut proto, constant) in constants {
-            let bytes = &mut buffer[..constant.bytes()];
-            constant.read(bytes).context(|| format!("weights {:?}", proto.name))?;
-            if bytes.len() <= SMALL_CONSTANT {
-                proto.raw_data = Some(Bytes::copy_from_slice(bytes));
+        for (name, constant) in constants {
+            let (fact, place) = (&constant.fact, || format!("weights {name:?}"));
+            let mut proto = TensorProto::describing(fact);
+            if constant.bytes() <= SMALL_CONSTANT || fact.dtype == DType::String {
+                proto = TensorProto::holding(&*constant.tensor().context(place)?);
             } else {
-                proto.point_into_same_file(offset, crc32c::crc32c(bytes));
+                let elements = &mut buffer[..constant.bytes()];
+                constant.read(elements).context(place)?;
+                let bytes = onnx::stored_form(fact.dtype, elements);
+                proto.point_into_same_file(offset, crc32c::crc32c(&bytes));
                 let padded = bytes.len().next_multiple_of(ALIGNMENT);
-                file.write_all(bytes)?;
+                file.write_all(&bytes)?;
                 file.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
                 offset += padded as u64;
             }
+            proto.name = name.clone();
             model.graph.get_or_insert_default().initializer.push(proto);
             done += constant.bytes() as u64;
             progress(done, total);

@@ -12,8 +12,10 @@ use crate::{Constant, Origin};
 
 pub type SlotId = usize;
 
+#[derive(Default)]
 pub struct Program {
     pub slots: Vec<Slot>,
+    /// The steps of a body follow the step that runs them.
     pub steps: Vec<Step>,
     /// Steps that never run, because only their shapes are used.
     pub(crate) measured: Vec<Step>,
@@ -22,7 +24,31 @@ pub struct Program {
     pub weights: Vec<Weight>,
     /// It saturates, so that a limit refuses an overflow.
     pub weight_size: usize,
+    /// Why it must be planned one step at a time, during the run.
+    pub obstacle_to_planning: Option<String>,
     pub(crate) homes: Vec<Home>,
+}
+
+impl Program {
+    /// Where in weight memory a slot lies, if it does.
+    pub fn weight_range(&self, slot: SlotId) -> Option<Range<usize>> {
+        match self.homes[self.slots[slot].home] {
+            Home::Weight(index) => Some(self.weights[index].range.clone()),
+            _ => None,
+        }
+    }
+
+    /// The step that follows one in its own block.
+    pub fn next_step(&self, index: usize) -> usize {
+        self.steps[index].bodies.last().map_or(index + 1, |body| body.steps.end)
+    }
+}
+
+/// The steps of a nested graph.
+pub struct Block {
+    pub steps: Range<usize>,
+    pub inputs: Vec<SlotId>,
+    pub outputs: Vec<SlotId>,
 }
 
 /// A tensor of the model, in one form.
@@ -32,6 +58,8 @@ pub struct Slot {
     pub layout: Layout,
     /// Whether it holds packed weights, and not the tensor's elements.
     pub packed: bool,
+    /// The axes whose sizes only a run can tell, with the symbols that stand for them.
+    pub binds: Vec<(usize, usize)>,
     /// An index into the program's homes. A view has that of its source.
     pub(crate) home: usize,
 }
@@ -55,7 +83,23 @@ pub struct Step {
     pub inputs: Vec<Option<SlotId>>,
     pub outputs: Vec<SlotId>,
     /// Whether its output shares the memory of input 0, so that there is nothing to run.
-    pub(crate) aliases: bool,
+    pub aliases: bool,
+    /// Only a [`Control`](crate::Control) has any.
+    pub bodies: Vec<Block>,
+    /// The slots that no later step needs. Only a program that cannot be planned lists them.
+    pub frees: Vec<SlotId>,
+}
+
+impl Step {
+    pub(crate) fn new(
+        op: Arc<dyn Op>,
+        label: &str,
+        inputs: Vec<Option<SlotId>>,
+        outputs: Vec<SlotId>,
+    ) -> Self {
+        let (origins, aliases, bodies, frees) = Default::default();
+        Self { op, label: label.into(), origins, inputs, outputs, aliases, bodies, frees }
+    }
 }
 
 impl fmt::Display for Step {

@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use despina_tensor::DType;
+use despina_tensor::{Container, DType};
 
+use crate::Constant;
 use crate::graph::Graph;
 use crate::onnx::NodeProto;
 
 pub struct SourceGraph {
     pub(crate) graph: Graph,
-    /// Each node of the graph as the model wrote it.
+    /// The nodes that are left after folding, as the model wrote them. The graph may have several
+    /// for each.
     pub(crate) protos: Vec<NodeProto>,
+    /// What those nodes read and do not compute.
+    pub(crate) constants: Vec<(String, Constant)>,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub metadata: Metadata,
@@ -21,12 +25,18 @@ impl SourceGraph {
     /// How many nodes of each operator there are.
     pub fn operators(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        self.graph
-            .nodes
-            .iter()
-            .for_each(|node| *counts.entry(node.label.clone()).or_default() += 1);
+        let nodes = self.protos.iter().flat_map(NodeProto::with_nested);
+        nodes.for_each(|node| *counts.entry(node.operator()).or_default() += 1);
         counts
     }
+}
+
+/// What the user chooses when a model is read.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub shapes: FixedShapes,
+    /// For random operators that have no seed of their own. Without it they differ in each load.
+    pub seed: Option<u64>,
 }
 
 /// Sizes for the open axes of a model's inputs.
@@ -46,6 +56,10 @@ pub struct TensorInfo {
     pub dtype: DType,
     /// The axes, outermost first.
     pub shape: Vec<Axis>,
+    /// Whether it is a tensor with a known number of axes. If not, `shape` is empty.
+    pub ranked: bool,
+    /// Whether it is one tensor, or a sequence, a map or an optional.
+    pub container: Container,
 }
 
 /// One axis of an input or an output. It displays as its size, its name, or `?`.

@@ -41,8 +41,8 @@ pub use despina_compiler::{Axis, Metadata, TensorInfo};
 pub use despina_dump::{Profile, StepProfile};
 pub use despina_runtime::{Observer, Step};
 pub use despina_tensor::{
-    ALIGNMENT, Buffer, DType, Element, Error, ErrorKind, Result, StridedView, Tensor, TensorView,
-    npy,
+    ALIGNMENT, Buffer, Container, DType, Datum, DatumView, Element, Error, ErrorKind, Result,
+    StridedView, Tensor, TensorView, npy,
 };
 pub use model::{Model, Plan};
 pub use options::{Options, Precision, parse_size};

@@ -31,12 +31,12 @@ struct Compiled {
 impl Model {
     /// Opens a file, whose format is told by its content. External data is sought beside it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Self::compile(options, || compiler::open(path.as_ref(), &options.shapes))
+        Self::compile(options, || compiler::open(path.as_ref(), &options.settings))
     }
 
     /// Reads a model from memory, which the model keeps and its sessions do not.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, options: &Options) -> Result<Self> {
-        Self::compile(options, || compiler::parse(Bytes::from_owner(bytes), &options.shapes))
+        Self::compile(options, || compiler::parse(Bytes::from_owner(bytes), &options.settings))
     }
 
     fn compile(
@@ -106,6 +106,13 @@ impl Model {
         self.planner().memory_limit
     }
 
+    /// Why the model cannot be sized before it runs, if it cannot: the first input or node with
+    /// strings, containers, branches, loops, or shapes that depend on data. Such a model has no
+    /// [`plan`](Self::plan), and runs in memory that grows as needed.
+    pub fn obstacle_to_planning(&self) -> Option<&str> {
+        self.planner().program.obstacle_to_planning.as_deref()
+    }
+
     /// The exact bytes of weight memory, for this release and instruction set.
     pub fn weight_size(&self) -> usize {
         self.planner().program.weight_size
@@ -125,7 +132,11 @@ impl Model {
             };
             shape.iter().map(size).collect::<Option<Vec<_>>>().ok_or_else(open)
         };
-        let shapes = self.inputs().iter().map(sizes).collect::<Result<Vec<_>>>()?;
+        let shapes = match self.obstacle_to_planning() {
+            // The plan fails, and says why.
+            Some(_) => Vec::new(),
+            None => self.inputs().iter().map(sizes).collect::<Result<Vec<_>>>()?,
+        };
         Ok(self.plan(&Vec::from_iter(shapes.iter().map(Vec::as_slice)))?.work_size())
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use despina_compiler::FixedShapes;
+use despina_compiler::Settings;
 use despina_kernels::{Isa, MAX_THREADS, available_threads};
 use despina_tensor::{Context, Error, Result, bail, ensure, error};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -53,7 +53,7 @@ pub struct Options {
     threads: usize,
     memory_limit: Option<usize>,
     pub(crate) precision: Precision,
-    pub(crate) shapes: FixedShapes,
+    pub(crate) settings: Settings,
     pub(crate) unfused: bool,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
@@ -80,14 +80,22 @@ impl Options {
     /// Fixes an input's shape. Axes of the same names in other inputs follow.
     #[must_use]
     pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
-        self.shapes.by_input.insert(name.into(), shape.into());
+        self.settings.shapes.by_input.insert(name.into(), shape.into());
         self
     }
 
     /// Fixes every input axis that the model calls `name`, if there is any.
     #[must_use]
     pub fn axis_size(mut self, name: &str, size: usize) -> Self {
-        self.shapes.by_axis_name.insert(name.into(), size);
+        self.settings.shapes.by_axis_name.insert(name.into(), size);
+        self
+    }
+
+    /// Makes random operators repeat their numbers from one load to the next. An operator's own
+    /// `seed` attribute wins over it.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = Some(seed);
         self
     }
 

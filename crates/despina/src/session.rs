@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use despina_runtime::{Memory, Watchers, WorkPool, execute};
-use despina_tensor::{Result, Tensor, TensorView, ensure, error};
+use despina_runtime::{Memory, Stepwise, Watchers, WorkPool, execute};
+use despina_tensor::{
+    Container, Context, Datum, DatumView, Result, Tensor, TensorView, ensure, error,
+};
 
 use crate::{Model, Observer, Options, TensorInfo, contain};
 
@@ -14,6 +16,7 @@ pub struct Session {
     model: Model,
     weights: Box<dyn AsRef<[u8]> + Send + Sync>,
     work: WorkPool,
+    stepwise: Stepwise,
 }
 
 /// What is particular to one run.
@@ -58,7 +61,7 @@ impl Session {
     }
 
     pub(crate) fn new(model: Model, weights: Box<dyn AsRef<[u8]> + Send + Sync>) -> Self {
-        Self { model, weights, work: WorkPool::default() }
+        Self { model, weights, work: WorkPool::default(), stepwise: Stepwise::default() }
     }
 
     /// The model, for its signature and its plans. To save it or load it again, keep the
@@ -78,25 +81,47 @@ impl Session {
         inputs: &[(&str, TensorView<'_>)],
         options: RunOptions<'_>,
     ) -> Result<Vec<Tensor>> {
-        let (inputs, infos) = (self.in_order(inputs)?, self.model.outputs());
-        let wanted = options
-            .outputs
-            .map(|names| names.iter().map(|name| position("output", infos, name)).collect());
-        let wanted: Option<Vec<usize>> = wanted.transpose()?;
+        let inputs =
+            Vec::from_iter(inputs.iter().map(|&(name, input)| (name, DatumView::Tensor(input))));
+        let (wanted, infos) = (self.wanted(&options)?, self.model.outputs());
+        let tensor = |(output, index): (Datum, usize)| {
+            output
+                .into_tensor()
+                .context(|| format!("output {:?} needs `run_data`", infos[index].name))
+        };
+        self.run_data(&inputs, options)?.into_iter().zip(wanted).map(tensor).collect()
+    }
+
+    /// As [`run_with`](Self::run_with), for models that take or give sequences, maps or optionals
+    /// too. An optional input that is left out holds nothing.
+    pub fn run_data(
+        &self,
+        inputs: &[(&str, DatumView<'_>)],
+        options: RunOptions<'_>,
+    ) -> Result<Vec<Datum>> {
+        let (inputs, wanted) = (self.in_order(inputs)?, self.wanted(&options)?);
+        let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
+        let outputs = match self.model.obstacle_to_planning() {
+            Some(_) => contain(|| self.stepwise.run(planner, weights, &inputs, options.watchers)),
+            None => self.run_planned(&inputs, options.watchers),
+        }?;
+        Ok(wanted.into_iter().map(|index| outputs[index].clone()).collect())
+    }
+
+    fn run_planned(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
+        let inputs = inputs.iter().zip(self.model.inputs());
+        let inputs = inputs
+            .map(|(input, info)| input.as_tensor().context(|| format!("input {:?}", info.name)));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let plan = self.model.plan(&Vec::from_iter(inputs.iter().map(TensorView::shape)))?;
-        let outputs = infos
-            .iter()
-            .enumerate()
-            .map(|(index, info)| Tensor::zeros(info.dtype, plan.output_shape(index)));
+        let outputs = self.model.outputs().iter().enumerate();
+        let outputs =
+            outputs.map(|(index, info)| Tensor::zeros(info.dtype, plan.output_shape(index)));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
         let mut buffers = Vec::from_iter(outputs.iter_mut().map(Tensor::bytes_mut));
-        self.work.lend(plan.work_size(), |work| {
-            self.execute(&inputs, &mut buffers, work, options.watchers)
-        })?;
-        match wanted {
-            Some(wanted) => select(outputs, &wanted),
-            None => Ok(outputs),
-        }
+        self.work
+            .lend(plan.work_size(), |work| self.execute(&inputs, &mut buffers, work, watchers))?;
+        Ok(outputs.into_iter().map(Datum::from).collect())
     }
 
     /// Runs in the caller's memory, and allocates nothing if the shapes have a plan already.
@@ -129,7 +154,15 @@ impl Session {
         })
     }
 
-    fn in_order<'a>(&self, named: &[(&str, TensorView<'a>)]) -> Result<Vec<TensorView<'a>>> {
+    fn wanted(&self, options: &RunOptions) -> Result<Vec<usize>> {
+        let infos = self.model.outputs();
+        match options.outputs {
+            Some(names) => names.iter().map(|name| position("output", infos, name)).collect(),
+            None => Ok((0..infos.len()).collect()),
+        }
+    }
+
+    fn in_order<'a>(&self, named: &[(&str, DatumView<'a>)]) -> Result<Vec<DatumView<'a>>> {
         let infos = self.model.inputs();
         let mut inputs = vec![None; infos.len()];
         for &(name, input) in named {
@@ -137,7 +170,11 @@ impl Session {
             ensure!(earlier.is_none(), InvalidInput, "input {name:?} is given twice");
         }
         let present = |(input, info): (Option<_>, &TensorInfo)| {
-            input.ok_or_else(|| error!(InvalidInput, "input {:?} is missing", info.name))
+            let optional =
+                matches!(info.container, Container::OptionalTensor | Container::OptionalSequence);
+            input
+                .or(optional.then_some(DatumView::Datum(&Datum::None)))
+                .ok_or_else(|| error!(InvalidInput, "input {:?} is missing", info.name))
         };
         inputs.into_iter().zip(infos).map(present).collect()
     }
@@ -148,18 +185,6 @@ fn position(role: &str, infos: &[TensorInfo], name: &str) -> Result<usize> {
         let names = Vec::from_iter(infos.iter().map(|info| &info.name));
         error!(InvalidInput, "the model has no {role} {name:?}; its {role}s are {names:?}")
     })
-}
-
-/// Moves the wanted outputs out, and copies only one that is wanted again.
-fn select(outputs: Vec<Tensor>, wanted: &[usize]) -> Result<Vec<Tensor>> {
-    let (mut outputs, mut selected) =
-        (Vec::from_iter(outputs.into_iter().map(Some)), Vec::<Tensor>::new());
-    for &index in wanted {
-        let first = wanted.iter().position(|&other| other == index).expect("it is among them");
-        selected
-            .push(outputs[index].take().map_or_else(|| selected[first].view().to_tensor(), Ok)?);
-    }
-    Ok(selected)
 }
 
 impl fmt::Debug for Session {

@@ -68,10 +68,17 @@ impl<'py> DenseArray<'py> {
     }
 }
 
+fn is_from_ml_dtypes(dtype: DType) -> bool {
+    dtype == DType::BF16 || dtype.bits() < 8 || (dtype.bits() == 8 && dtype.is_float())
+}
+
 fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
     if descr.num() >= NPY_TYPES::NPY_USERDEF as c_int {
         let name = descr.typeobj().name()?;
-        return Ok((name == DType::BF16.name()).then_some(DType::BF16));
+        return Ok(DType::ALL
+            .iter()
+            .copied()
+            .find(|&dtype| is_from_ml_dtypes(dtype) && name == dtype.name()));
     }
     let of_kind: &[DType] = match descr.kind() {
         b'b' => &[DType::Bool],
@@ -86,7 +93,7 @@ fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<Option<DType>> {
 fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
     match dtype {
         // Imported on first use, to keep it out of the load time of every other model.
-        DType::BF16 => {
+        _ if is_from_ml_dtypes(dtype) => {
             PyArrayDescr::new(py, py.import(intern!(py, "ml_dtypes"))?.getattr(dtype.name())?)
         }
         _ => PyArrayDescr::new(py, dtype.name()),

@@ -1,6 +1,7 @@
 //! The module `despina._native`. The package in `python/despina` gives it ONNX Runtime's interface.
 
 mod arrays;
+mod data;
 mod errors;
 mod session;
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use despina::{Axis, Model, Options, RunOptions, TensorInfo};
+use despina::{Axis, Container, Model, Options, RunOptions, TensorInfo};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
 
-use crate::arrays::{DenseArray, into_array};
+use crate::data::{Input, into_python};
 use crate::errors::to_exception;
 
 /// A boolean that a run can watch without the interpreter.
@@ -45,15 +45,27 @@ enum PyAxis<'a> {
     Open(Option<&'a str>),
 }
 
-/// A tensor's name, NumPy type and shape.
-type Description<'a> = (&'a str, &'static str, Vec<PyAxis<'a>>);
+/// A name, what holds the elements, their NumPy type, and the shape.
+type Description<'a> = (&'a str, String, &'static str, Vec<PyAxis<'a>>);
+
+/// As ONNX writes it, with `{}` for the type of a tensor.
+fn holder(container: Container) -> String {
+    match container {
+        Container::Sequence => "seq({})".into(),
+        Container::OptionalTensor => "optional({})".into(),
+        Container::OptionalSequence => "optional(seq({}))".into(),
+        Container::Map(keys) => format!("map({keys},{{}})"),
+        Container::MapSequence(keys) => format!("seq(map({keys},{{}}))"),
+        _ => "{}".into(),
+    }
+}
 
 fn describe(tensor: &TensorInfo) -> Description<'_> {
     let shape = tensor.shape.iter().map(|axis| match axis {
         Axis::Fixed(size) => PyAxis::Fixed(*size),
         Axis::Open(name) => PyAxis::Open(name.as_deref()),
     });
-    (&tensor.name, tensor.dtype.name(), shape.collect())
+    (&tensor.name, holder(tensor.container), tensor.dtype.name(), shape.collect())
 }
 
 #[pyclass(frozen, module = "despina._native")]
@@ -62,7 +74,7 @@ pub struct Session(despina::Session);
 #[pymethods]
 impl Session {
     #[new]
-    #[pyo3(signature = (source, *, threads, precision, fusion, axis_sizes))]
+    #[pyo3(signature = (source, *, threads, precision, fusion, axis_sizes, seed))]
     fn new(
         py: Python<'_>,
         source: Source,
@@ -70,6 +82,7 @@ impl Session {
         precision: &str,
         fusion: bool,
         axis_sizes: BTreeMap<String, usize>,
+        seed: Option<u64>,
     ) -> PyResult<Self> {
         let load = || {
             let options =
@@ -77,6 +90,7 @@ impl Session {
             let options = axis_sizes
                 .iter()
                 .fold(options, |options, (name, &size)| options.axis_size(name, size));
+            let options = seed.into_iter().fold(options, Options::seed);
             match source {
                 Source::Bytes(bytes) => Model::from_bytes(bytes, &options)?.load(),
                 Source::Path(path) => Model::open(path, &options)?.load(),
@@ -114,8 +128,9 @@ impl Session {
         inputs: Vec<(PyBackedStr, Bound<'py, PyAny>)>,
         terminate: Option<&Flag>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let info = |name: &str| self.0.model().inputs().iter().find(|info| info.name == name);
         let arrays =
-            inputs.iter().map(|(name, value)| Ok((&**name, DenseArray::new(name, value)?)));
+            inputs.iter().map(|(name, value)| Ok((&**name, Input::new(name, info(name), value)?)));
         let arrays = arrays.collect::<PyResult<Vec<_>>>()?;
         let views = arrays.iter().map(|(name, array)| Ok((*name, array.view()?)));
         let views = views.collect::<PyResult<Vec<_>>>()?;
@@ -128,8 +143,8 @@ impl Session {
             if let Some(Flag(terminate)) = terminate {
                 options = options.cancel(terminate);
             }
-            self.0.run_with(&views, options)
+            self.0.run_data(&views, options)
         });
-        outputs.map_err(to_exception)?.into_iter().map(|tensor| into_array(py, tensor)).collect()
+        outputs.map_err(to_exception)?.into_iter().map(|datum| into_python(py, datum)).collect()
     }
 }

@@ -32,6 +32,15 @@ impl Watchers<'_> {
         ensure!(!cancelled, Cancelled, "the run was cancelled");
         Ok(())
     }
+
+    pub(crate) fn show<'a>(
+        &mut self,
+        moment: Moment,
+        place: (&'a Program, usize, u64),
+        read: &'a dyn Fn(SlotId) -> Option<TensorView<'a>>,
+    ) -> Result<()> {
+        self.observer.as_mut().map_or(Ok(()), |observer| observe(*observer, moment, place, read))
+    }
 }
 
 /// Runs a plan that was made for the shapes of these inputs.
@@ -48,17 +57,10 @@ pub fn execute(
     for (index, (step, planned)) in program.steps.iter().zip(&plan.steps).enumerate() {
         let Some(planned) = planned else { continue };
         watchers.check_cancelled()?;
-        if let Some(observer) = &mut watchers.observer {
-            observe(*observer, Moment::Before, (program, plan, index), &|slot| {
-                memory.read(plan, slot)
-            })?;
-        }
+        let place = (program, index, planned.kernel.flops);
+        watchers.show(Moment::Before, place, &|slot| memory.read(program, plan, slot))?;
         memory.run(&cpu, plan, step, planned).context(|| step)?;
-        if let Some(observer) = &mut watchers.observer {
-            observe(*observer, Moment::After, (program, plan, index), &|slot| {
-                memory.read(plan, slot)
-            })?;
-        }
+        watchers.show(Moment::After, place, &|slot| memory.read(program, plan, slot))?;
     }
     Ok(())
 }
@@ -100,9 +102,16 @@ pub fn check_buffers<R>(
 }
 
 impl<'b> Memory<'_, 'b> {
-    fn read(&self, plan: &Plan, slot: SlotId) -> Option<&[u8]> {
+    fn read<'a>(
+        &'a self,
+        program: &Program,
+        plan: &'a Plan,
+        slot: SlotId,
+    ) -> Option<TensorView<'a>> {
         let work = |range| &self.work[range];
-        locate(plan, slot, self.inputs, self.outputs, self.weights, work)
+        let bytes = locate(plan, slot, self.inputs, self.outputs, self.weights, work)?;
+        TensorView::from_bytes(program.slots[slot].fact.dtype, &plan.tensors[slot].shape, bytes)
+            .ok()
     }
 
     fn run(&mut self, cpu: &Cpu, plan: &Plan, step: &Step, planned: &PlannedStep) -> Result<()> {

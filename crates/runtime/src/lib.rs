@@ -3,12 +3,14 @@
 mod executor;
 mod observer;
 mod plans;
+mod stepwise;
 mod weights;
 mod work;
 
 pub use executor::{Memory, Watchers, check_buffers, execute};
 pub use observer::{Moment, Observer, Step, observe};
 pub use plans::{CACHED_PLANS, Planner};
+pub use stepwise::Stepwise;
 pub use weights::{load_weights, weight_memory};
 pub use work::WorkPool;
 

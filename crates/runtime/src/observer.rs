@@ -1,6 +1,6 @@
 //! The seam through which profiles, dumps and checks watch a run.
 
-use despina_compiler::{Location, Plan, PlannedTensor, Program, SlotId};
+use despina_compiler::{Program, SlotId};
 use despina_tensor::{Result, StridedView, TensorView};
 
 /// Is called around each step of a run, on the caller's thread. An error from it ends the run.
@@ -19,11 +19,10 @@ pub trait Observer {
 /// One kernel's share of a run. A change of shape that moves no data is no step.
 pub struct Step<'a> {
     program: &'a Program,
-    tensors: &'a [PlannedTensor],
     index: usize,
     flops: u64,
     moment: Moment,
-    read: &'a dyn Fn(SlotId) -> Option<&'a [u8]>,
+    read: &'a dyn Fn(SlotId) -> Option<TensorView<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,15 +31,14 @@ pub enum Moment {
     After,
 }
 
-/// Shows an observer a step. `read` gives a tensor's bytes in the host's memory, if it has any.
-pub fn observe<'a, R>(
+/// Shows an observer a step. `read` gives a tensor as it is stored, if the host has its elements.
+pub fn observe<'a>(
     observer: &mut dyn Observer,
     moment: Moment,
-    (program, plan, index): (&'a Program, &'a Plan<R>, usize),
-    read: &'a dyn Fn(SlotId) -> Option<&'a [u8]>,
+    (program, index, flops): (&'a Program, usize, u64),
+    read: &'a dyn Fn(SlotId) -> Option<TensorView<'a>>,
 ) -> Result<()> {
-    let flops = plan.steps[index].as_ref().map_or(0, |planned| planned.kernel.flops);
-    let step = Step { program, tensors: &plan.tensors, index, flops, moment, read };
+    let step = Step { program, index, flops, moment, read };
     match moment {
         Moment::Before => observer.before(&step),
         Moment::After => observer.after(&step),
@@ -48,7 +46,8 @@ pub fn observe<'a, R>(
 }
 
 impl<'a> Step<'a> {
-    /// A number that rises through the run, and is the same in every run of a loaded model.
+    /// Its place among the steps, which is the same in every run of a loaded model. A step in a
+    /// loop's body is seen once in each turn.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -68,7 +67,7 @@ impl<'a> Step<'a> {
         self.flops
     }
 
-    /// The tensors that it reads, by name. Packed weights are left out.
+    /// The tensors that it reads, by name. Packed weights, strings and containers are left out.
     pub fn inputs(&self) -> impl Iterator<Item = (&'a str, StridedView<'a>)> {
         self.program.steps[self.index].inputs.iter().filter_map(|&slot| self.tensor(slot?))
     }
@@ -80,10 +79,8 @@ impl<'a> Step<'a> {
     }
 
     fn tensor(&self, id: SlotId) -> Option<(&'a str, StridedView<'a>)> {
-        let (slot, planned) = (&self.program.slots[id], &self.tensors[id]);
-        let bytes =
-            (!slot.packed && planned.location != Location::Nowhere).then(|| (self.read)(id))??;
-        let stored = TensorView::from_bytes(slot.fact.dtype, &planned.shape, bytes);
-        Some((slot.name.as_str(), StridedView::new(stored.expect("a verified plan"), slot.layout)))
+        let slot = &self.program.slots[id];
+        let stored = (!slot.packed).then(|| (self.read)(id))??;
+        Some((slot.name.as_str(), StridedView::new(stored, slot.layout)))
     }
 }

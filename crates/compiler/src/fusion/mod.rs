@@ -40,40 +40,60 @@ pub struct FusedGraph {
     pub(crate) graph: Graph,
     /// Nodes of which only the shape is used. They never run, but each plan checks them.
     pub(crate) measured: Vec<Node>,
+    pub(crate) obstacle_to_planning: Option<String>,
 }
 
 impl FusedGraph {
     pub fn new(source: &SourceGraph) -> Self {
-        let Self { mut graph, measured } = Self::unfused(source);
-        bypass_identities(&mut graph);
-        let mut rewriter = Rewriter::new(graph);
-        SWEEPS.iter().for_each(|fusions| rewriter.sweep(fusions));
-        Self { graph: rewriter.finish(), measured }
+        let unfused = Self::unfused(source);
+        Self { graph: fuse(unfused.graph), ..unfused }
     }
 
     /// One operator for each node, apart from the arithmetic on shapes.
     pub fn unfused(source: &SourceGraph) -> Self {
-        let mut graph = source.graph.clone();
-        let mut measured = graph.prune(Value::is_symbolic);
-        measured.retain(|node| !graph[node.outputs[0]].is_symbolic());
-        Self { graph, measured }
+        let (mut graph, mut measured) = (source.graph.clone(), Vec::new());
+        let obstacle_to_planning = graph.obstacle_to_planning();
+        // Without a plan, a node is checked and tells its sizes only by running.
+        if obstacle_to_planning.is_none() {
+            measured = graph.prune(Value::is_symbolic);
+            measured.retain(|node| !graph[node.outputs[0]].is_symbolic());
+        }
+        Self { graph: without_symbolic_nodes(graph), measured, obstacle_to_planning }
     }
+}
+
+fn without_symbolic_nodes(mut graph: Graph) -> Graph {
+    graph.for_each_body(&without_symbolic_nodes);
+    graph.nodes.retain(|node| !node.outputs.iter().all(|id| graph.values[id.0].is_symbolic()));
+    graph
+}
+
+fn fuse(mut graph: Graph) -> Graph {
+    bypass_identities(&mut graph);
+    graph.for_each_body(&fuse);
+    let mut rewriter = Rewriter::new(graph);
+    SWEEPS.iter().for_each(|fusions| rewriter.sweep(fusions));
+    rewriter.finish()
 }
 
 /// Reshapes and casts that change nothing would hide the patterns that they stand in.
 fn bypass_identities(graph: &mut Graph) {
     let mut same = Vec::from_iter((0..graph.values.len()).map(ValueId));
-    for node in &mut graph.nodes {
-        node.inputs.iter_mut().flatten().for_each(|input| *input = same[input.0]);
-        if let (true, Some(input)) =
-            (node.op.is_view() || node.op.downcast::<Cast>().is_some(), node.input(0))
-        {
-            let (before, after) =
-                (&graph.values[input.0].fact, &graph.values[node.outputs[0].0].fact);
-            if (before.dtype, &before.shape) == (after.dtype, &after.shape) {
-                same[node.outputs[0].0] = input;
-            }
+    graph.nodes.retain_mut(|node| {
+        node.redirect(&same);
+        let (true, Some(input), &[output]) = (
+            node.op.is_view() || node.op.downcast::<Cast>().is_some(),
+            node.input(0),
+            &node.outputs[..],
+        ) else {
+            return true;
+        };
+        let (before, after) = (&graph.values[input.0].fact, &graph.values[output.0].fact);
+        let changes = !(before.is_shaped() && after.is_shaped())
+            || (before.dtype, &before.shape) != (after.dtype, &after.shape);
+        if !changes {
+            same[output.0] = input;
         }
-    }
-    graph.prune(Value::is_symbolic);
+        changes || graph.outputs.contains(&output)
+    });
 }

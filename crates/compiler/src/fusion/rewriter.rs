@@ -48,7 +48,7 @@ impl Rewriter {
             (vec![None; graph.values.len()], vec![0; graph.values.len()]);
         for (index, node) in graph.nodes.iter().enumerate() {
             node.outputs.iter().for_each(|output| producers[output.0] = Some(index));
-            node.inputs.iter().flatten().for_each(|input| uses[input.0] += 1);
+            node.reads().iter().for_each(|input| uses[input.0] += 1);
         }
         graph.outputs.iter().for_each(|output| uses[output.0] += 1);
         Self { removed: vec![false; graph.nodes.len()], graph, producers, uses }
@@ -56,7 +56,7 @@ impl Rewriter {
 
     pub fn sweep(&mut self, fusions: &[Fusion]) {
         for last in 0..self.graph.nodes.len() {
-            if self.removed[last] {
+            if self.removed[last] || !self.is_regular(&self.graph.nodes[last]) {
                 continue;
             }
             for fusion in fusions {
@@ -77,7 +77,8 @@ impl Rewriter {
         }
         let old =
             Vec::from_iter(inner.iter().chain([&last]).map(|&index| &self.graph.nodes[index]));
-        if !self.is_self_contained(&old, &patch)
+        if !old.iter().all(|node| self.is_regular(node))
+            || !self.is_self_contained(&old, &patch)
             || !self.gives_same_outputs(&self.graph.nodes[last], &patch)
         {
             return;
@@ -89,8 +90,15 @@ impl Rewriter {
         let origins = old.iter().flat_map(|node| node.origins.clone()).collect();
         let (Patch { op, label, inputs, .. }, outputs) =
             (patch, self.graph.nodes[last].outputs.clone());
-        self.graph.nodes[last] = Node { op, label, inputs, outputs, origins };
+        self.graph.nodes[last] = Node { op, label, inputs, outputs, origins, bodies: Vec::new() };
         inner.into_iter().for_each(|index| self.removed[index] = true);
+    }
+
+    /// Patterns reason from shapes, so they must not take a node whose shapes only a run can tell.
+    fn is_regular(&self, node: &Node) -> bool {
+        node.bodies.is_empty()
+            && node.inputs.iter().flatten().all(|&input| self.graph[input].fact.is_shaped())
+            && node.outputs.iter().all(|&output| self.graph[output].is_foreseen())
     }
 
     /// Whether nothing else needs the values in the middle of the pattern.

@@ -1,29 +1,12 @@
 //! From a source graph back to ONNX's messages, for the `.om` file.
 
-use std::collections::HashSet;
-
-use despina_ops::onnx_type_code;
-use despina_tensor::Dim;
-
 use super::*;
-use crate::{Axis, Constant, SourceGraph, TensorInfo};
+use crate::{Axis, SourceGraph, TensorInfo};
 
-/// The model without its initializers, and each of those without its data.
-pub(crate) fn export(source: &SourceGraph) -> (ModelProto, Vec<(TensorProto, &Constant)>) {
-    let SourceGraph { graph, protos, inputs, outputs, metadata } = source;
-    let (used, mut seen) =
-        (graph.nodes.iter().flat_map(|node| node.inputs.iter().flatten()), HashSet::new());
-    let constants = used.chain(&graph.outputs).filter(|&id| seen.insert(id)).filter_map(|&id| {
-        let value = &graph[id];
-        let proto = TensorProto {
-            name: value.name.clone(),
-            dims: value.fact.shape.iter().filter_map(Dim::known).collect(),
-            data_type: onnx_type_code(value.fact.dtype),
-            ..TensorProto::default()
-        };
-        Some((proto, value.constant.as_ref()?))
-    });
-    let model = ModelProto {
+/// The model without its initializers.
+pub(crate) fn export(source: &SourceGraph) -> ModelProto {
+    let SourceGraph { protos, inputs, outputs, metadata, .. } = source;
+    ModelProto {
         producer_name: metadata.producer_name.clone(),
         producer_version: metadata.producer_version.clone(),
         domain: metadata.domain.clone(),
@@ -49,8 +32,8 @@ pub(crate) fn export(source: &SourceGraph) -> (ModelProto, Vec<(TensorProto, &Co
             output: outputs.iter().map(declare).collect(),
             ..GraphProto::default()
         }),
-    };
-    (model, constants.collect())
+        functions: Vec::new(),
+    }
 }
 
 fn declare(info: &TensorInfo) -> ValueInfoProto {
@@ -58,7 +41,7 @@ fn declare(info: &TensorInfo) -> ValueInfoProto {
         Axis::Fixed(size) => Dimension { dim_value: Some(*size as i64), dim_param: None },
         Axis::Open(name) => Dimension { dim_value: None, dim_param: name.clone() },
     };
-    let shape = Some(ShapeProto { dim: info.shape.iter().map(dimension).collect() });
-    let tensor_type = Some(TensorType { elem_type: onnx_type_code(info.dtype), shape });
-    ValueInfoProto { name: info.name.clone(), kind: Some(TypeProto { tensor_type }) }
+    let shape = info.ranked.then(|| ShapeProto { dim: info.shape.iter().map(dimension).collect() });
+    let kind = Some(TypeProto::new(info.container, info.dtype, shape));
+    ValueInfoProto { name: info.name.clone(), kind }
 }

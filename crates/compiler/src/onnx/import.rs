@@ -1,26 +1,26 @@
 //! From an ONNX model to a source graph.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 
-use despina_ops::{Attribute, Attributes, Fact, Op, Sink, Wire};
-use despina_tensor::{Context, DType, Result, Tensor, bail, ensure, error};
+use despina_ops::{Attributes, Wire};
+use despina_tensor::{Context, Result, bail, ensure, error};
 
+use super::flatten::{MAX_NODES, flatten};
 use super::order::runnable_order;
 use super::signature::{Symbols, describe};
 use super::unsupported::Unsupported;
-use super::{
-    AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, Tensors, ValueInfoProto,
-};
-use crate::graph::{Graph, Node, Value, ValueId};
-use crate::{Constant, FixedShapes, Metadata, Origin, SourceGraph, TensorInfo};
+use super::*;
+use crate::construction::Construction;
+use crate::graph::{Graph, ValueId};
+use crate::{Constant, FixedShapes, Metadata, Origin, Settings, SourceGraph, TensorInfo};
 
 pub(crate) fn import(
     mut model: ModelProto,
     tensors: &mut Tensors,
-    shapes: &FixedShapes,
+    settings: &Settings,
 ) -> Result<SourceGraph> {
-    let proto = model.graph.take().unwrap_or_default();
+    let proto = flatten(model.graph.take().unwrap_or_default(), &model.functions)?;
     let metadata = metadata(model, &proto);
     ensure!(
         !metadata.opsets.is_empty(),
@@ -28,35 +28,37 @@ pub(crate) fn import(
         "the model names no operator set; it may be truncated"
     );
     ensure!(!proto.output.is_empty(), InvalidModel, "the model has no outputs");
-    ensure!(
-        proto.sparse_initializer.is_empty(),
-        Unsupported,
-        "sparse initializers are not supported"
-    );
+    let dense = proto.initializer.iter().map(|tensor| (&*tensor.name, Initializer::Dense(tensor)));
+    let sparse = proto
+        .sparse_initializer
+        .iter()
+        .filter_map(|tensor| Some((&*tensor.values.as_ref()?.name, Initializer::Sparse(tensor))));
     let mut importer = Importer {
-        graph: Graph::default(),
+        construction: Construction::default(),
         names: HashMap::new(),
-        initializers: proto
-            .initializer
-            .iter()
-            .map(|tensor| (tensor.name.as_str(), tensor))
-            .collect(),
-        opsets: metadata.opsets.clone(),
+        defined: Vec::new(),
+        written: Vec::new(),
+        initializers: dense.chain(sparse).collect(),
+        opsets: &metadata.opsets,
+        seed: settings.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
+        nodes_read: 0,
         tensors,
         unsupported: Unsupported::default(),
     };
-    let inputs = importer.inputs(&proto.input, shapes)?;
-    for index in runnable_order(&proto)? {
-        let origin = proto.node[index].origin(index);
-        importer.node(&proto.node[index], &origin).context(|| &origin)?;
-    }
+    let inputs = importer.inputs(&proto.input, &settings.shapes)?;
+    importer.nodes(&proto)?;
     let outputs = importer.outputs(&proto.output)?;
+    let protos = importer.take_written(&proto.output);
+    let constants = importer.constants(&protos, &proto.output);
     importer.unsupported.finish()?;
+    let graph = without_folded_nodes(importer.construction.graph);
+    Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata })
+}
 
-    let mut graph = importer.graph;
+fn without_folded_nodes(mut graph: Graph) -> Graph {
+    graph.for_each_body(&without_folded_nodes);
     graph.prune(|value| value.constant.is_some());
-    let protos = graph.nodes.iter().map(|node| proto.node[node.origins[0].index].clone()).collect();
-    Ok(SourceGraph { graph, protos, inputs, outputs, metadata })
+    graph
 }
 
 fn metadata(model: ModelProto, graph: &GraphProto) -> Metadata {
@@ -82,210 +84,239 @@ fn metadata(model: ModelProto, graph: &GraphProto) -> Metadata {
     }
 }
 
-fn canonical(domain: &str) -> &str {
-    if domain == "ai.onnx" { "" } else { domain }
-}
-
 impl NodeProto {
-    pub(super) fn origin(&self, index: usize) -> Origin {
-        let name = [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty());
-        let operator = match canonical(&self.domain) {
-            "" => self.op_type.clone(),
-            domain => format!("{domain}.{}", self.op_type),
-        };
-        Origin { index, name: name.cloned().unwrap_or_default(), operator }
+    pub(super) fn origin(&self) -> Origin {
+        Origin { name: self.title().into(), operator: self.operator() }
     }
 }
 
-impl AttributeProto {
-    fn value(&self) -> Attribute {
-        match self.kind {
-            Self::FLOAT => Attribute::Float(self.f),
-            Self::INT => Attribute::Int(self.i),
-            Self::STRING => Attribute::Text(String::from_utf8_lossy(&self.s).into_owned()),
-            6 => Attribute::Floats(self.floats.clone()),
-            Self::INTS => Attribute::Ints(self.ints.clone()),
-            _ => Attribute::Other,
-        }
-    }
+#[derive(Clone, Copy)]
+enum Initializer<'a> {
+    Dense(&'a TensorProto),
+    Sparse(&'a SparseTensorProto),
 }
 
-impl From<Constant> for Value {
-    fn from(constant: Constant) -> Self {
-        Self { name: String::new(), fact: constant.fact.clone(), constant: Some(constant) }
-    }
-}
+/// A value, unless it comes of something unsupported.
+pub(super) type Found<T> = Result<Option<T>>;
 
-struct Importer<'a> {
-    graph: Graph,
+pub(super) struct Importer<'a> {
+    pub construction: Construction,
     /// `None` for what comes of something unsupported.
-    names: HashMap<&'a str, Option<ValueId>>,
-    initializers: HashMap<&'a str, &'a TensorProto>,
-    opsets: std::collections::BTreeMap<String, i64>,
+    pub names: HashMap<String, Option<ValueId>>,
+    /// The names of inputs and of nodes' outputs, in the order of their definitions.
+    pub defined: Vec<String>,
+    /// The nodes of the innermost open graph, for the `.om` file.
+    pub written: Vec<NodeProto>,
+    initializers: HashMap<&'a str, Initializer<'a>>,
+    opsets: &'a BTreeMap<String, i64>,
+    seed: u64,
+    /// A loop's body may be read several times.
+    nodes_read: usize,
     tensors: &'a mut Tensors,
     unsupported: Unsupported,
 }
 
-impl<'a> Importer<'a> {
-    fn define(&mut self, name: &'a str, value: Option<Value>) -> Result<Option<ValueId>> {
-        let id = value.map(|value| self.graph.add(Value { name: name.into(), ..value }));
-        let fresh = name.is_empty() || self.names.insert(name, id).is_none();
+impl Importer<'_> {
+    pub fn graph(&self) -> &Graph {
+        &self.construction.graph
+    }
+
+    pub fn define(&mut self, name: &str, id: Option<ValueId>) -> Result<()> {
+        if name.is_empty() {
+            return Ok(());
+        }
+        let fresh = !self.initializers.contains_key(name) && !self.names.contains_key(name);
         ensure!(fresh, InvalidModel, "two tensors are named {name:?}");
-        Ok(id)
+        self.defined.push(name.into());
+        self.name(name, id);
+        Ok(())
+    }
+
+    /// A value that a node only passes on keeps its first name.
+    fn name(&mut self, name: &str, id: Option<ValueId>) {
+        self.names.insert(name.into(), id);
+        if let Some(id) = id.filter(|&id| self.graph()[id].name.is_empty()) {
+            self.construction.graph.values[id.0].name = name.into();
+        }
     }
 
     /// An initializer is read when it is first used, so that an unused one can do no harm.
-    fn find(&mut self, name: &'a str) -> Result<Option<ValueId>> {
+    pub fn find(&mut self, name: &str) -> Found<ValueId> {
         if let Some(&id) = self.names.get(name) {
             return Ok(id);
         }
-        let proto = self
-            .initializers
-            .get(name)
-            .ok_or_else(|| error!(InvalidModel, "nothing produces the tensor {name:?}"))?;
-        let constant = self.unsupported.sift("weights", name, self.tensors.constant(proto));
-        self.define(name, constant.context(|| format!("weights {name:?}"))?.map(Value::from))
+        let constant = match self.initializers.get(name) {
+            Some(Initializer::Dense(proto)) => self.tensors.constant(proto),
+            Some(Initializer::Sparse(proto)) => self.tensors.sparse_constant(proto),
+            None => bail!(InvalidModel, "nothing produces the tensor {name:?}"),
+        };
+        let constant = self.unsupported.sift("weights", name, constant);
+        let constant = constant.context(|| format!("weights {name:?}"))?;
+        let id = constant.map(|constant| self.construction.add(constant.into()));
+        self.name(name, id);
+        Ok(id)
     }
 
     fn inputs(
         &mut self,
-        declared: &'a [ValueInfoProto],
+        declared: &[ValueInfoProto],
         shapes: &FixedShapes,
     ) -> Result<Vec<TensorInfo>> {
-        // Older models list their weights among the inputs.
-        let declared = Vec::from_iter(
-            declared.iter().filter(|input| !self.initializers.contains_key(&*input.name)),
-        );
-        let (mut symbols, mut inputs) = (Symbols::new(&declared, shapes)?, Vec::new());
+        let (mut symbols, mut inputs) = (Symbols::new(declared, shapes)?, Vec::new());
         for input in declared {
             let fact = self.unsupported.sift("input", &input.name, symbols.input(input));
             let fact = fact.context(|| format!("input {:?}", input.name))?;
             inputs.extend(fact.as_ref().map(|fact| describe(input, fact)).transpose()?);
-            let id = self.define(
-                &input.name,
-                fact.map(|fact| Value { name: String::new(), fact, constant: None }),
-            )?;
-            self.graph.inputs.extend(id);
+            let id = fact.map(|fact| self.construction.add(fact.into()));
+            self.define(&input.name, id)?;
+            self.construction.graph.inputs.extend(id);
         }
+        self.construction.symbols = symbols.count;
         Ok(inputs)
     }
 
-    fn outputs(&mut self, declared: &'a [ValueInfoProto]) -> Result<Vec<TensorInfo>> {
+    fn outputs(&mut self, declared: &[ValueInfoProto]) -> Result<Vec<TensorInfo>> {
         let mut outputs = Vec::new();
         for output in declared {
             let place = || format!("output {:?}", output.name);
             if let Some(id) = self.find(&output.name).context(place)? {
-                outputs.push(describe(output, &self.graph[id].fact).context(place)?);
-                self.graph.outputs.push(id);
+                outputs.push(describe(output, &self.graph()[id].fact).context(place)?);
+                self.construction.graph.outputs.push(id);
             }
         }
         Ok(outputs)
     }
 
-    fn node(&mut self, proto: &'a NodeProto, origin: &Origin) -> Result<()> {
-        let converted = self.convert(proto, origin);
-        if self.unsupported.sift(&origin.operator, &origin.name, converted)? != Some(true) {
-            self.names.extend(proto.output.iter().map(|name| (name.as_str(), None)));
+    pub fn nodes(&mut self, graph: &GraphProto) -> Result<()> {
+        runnable_order(graph)?
+            .into_iter()
+            .try_for_each(|index| self.node(graph.node[index].clone()))
+    }
+
+    pub fn node(&mut self, mut proto: NodeProto) -> Result<()> {
+        self.nodes_read += 1;
+        ensure!(
+            self.nodes_read <= MAX_NODES,
+            InvalidModel,
+            "the model's loops are nested too deeply"
+        );
+        let (origin, first_new) = (proto.origin(), self.graph().values.len());
+        let converted = self.convert(&mut proto);
+        let converted = self.unsupported.sift(&origin.operator, &origin.name, converted);
+        match converted.context(|| &origin)?.flatten() {
+            None => self.names.extend(proto.output.iter().map(|name| (name.clone(), None))),
+            Some(Converted::Inlined) => {}
+            Some(Converted::Outputs(outputs)) => {
+                for (name, id) in proto.output.iter().zip(outputs) {
+                    self.define(name, Some(id)).context(|| &origin)?;
+                }
+                self.written.push(proto);
+            }
+        }
+        let unnamed = self.construction.graph.values[first_new..].iter_mut();
+        for (index, value) in unnamed.filter(|value| value.name.is_empty()).enumerate() {
+            value.name = format!("{}:{index}", origin.name);
         }
         Ok(())
     }
 
-    /// Whether the node's outputs are now defined. They are not if an input is unsupported.
-    fn convert(&mut self, proto: &'a NodeProto, origin: &Origin) -> Result<bool> {
-        let domain = canonical(&proto.domain);
-        let opset = self.opsets.get(domain).copied().unwrap_or(0);
+    fn convert(&mut self, proto: &mut NodeProto) -> Found<Converted> {
+        let domain = canonical(&proto.domain).to_owned();
+        let opset = proto.opset.or(self.opsets.get(&domain).copied()).ok_or_else(|| {
+            error!(InvalidModel, "the model does not say which version of its operator set it uses")
+        })?;
+        self.construction.origin = proto.origin();
+        let converted = if domain.is_empty() && STRUCTURAL.contains(&&*proto.op_type) {
+            despina_ops::check_opset("", opset)?;
+            self.structural(proto, opset)?
+        } else {
+            self.operator(proto, &domain, opset)?.map(Converted::Outputs)
+        };
+        if let Some(Converted::Outputs(outputs)) = &converted
+            && let Some(index) =
+                (outputs.len()..proto.output.len()).find(|&i| !proto.output[i].is_empty())
+        {
+            bail!(Unsupported, "output {index} is not supported");
+        }
+        Ok(converted)
+    }
+
+    fn structural(&mut self, proto: &mut NodeProto, opset: i64) -> Found<Converted> {
         if proto.op_type == "Constant" {
             let constant = self.tensors.literal(&proto.attribute)?;
-            return self.define_outputs(proto, vec![constant.into()]).map(|_| true);
+            return Ok(Some(Converted::Outputs(vec![self.construction.add(constant.into())])));
         }
-        let attributes =
-            proto.attribute.iter().map(|attribute| (attribute.name.clone(), attribute.value()));
-        let present = Vec::from_iter(proto.input.iter().map(|name| !name.is_empty()));
-        let wanted = proto.output.iter().map(|name| !name.is_empty()).collect();
-        let definition = despina_ops::read(
-            domain,
-            &proto.op_type,
-            Attributes::new(opset, attributes.collect(), wanted),
-            &present,
-        )?;
+        let Some(inputs) = self.operands(proto)? else { return Ok(None) };
+        self.control(proto, opset, &inputs)
+    }
+
+    fn operator(&mut self, proto: &mut NodeProto, domain: &str, opset: i64) -> Found<Vec<ValueId>> {
+        let named = |names: &[String]| Vec::from_iter(names.iter().map(|name| !name.is_empty()));
+        let mut attributes =
+            Attributes::new(opset, self.tensors.attributes(proto)?, named(&proto.output));
+        attributes.seed =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((self.seed, &proto.output));
+        let definition =
+            despina_ops::read(domain, &proto.op_type, attributes, &named(&proto.input))?;
+        let Some(inputs) = self.operands(proto)? else { return Ok(None) };
+        let wires = Vec::from_iter(inputs.iter().map(|id| id.map(|id| Wire(id.0))));
+        let outputs = definition.build(&mut self.construction, &wires)?;
+        Ok(Some(outputs.into_iter().map(|wire| ValueId(wire.0)).collect()))
+    }
+
+    fn operands(&mut self, proto: &NodeProto) -> Found<Vec<Option<ValueId>>> {
         let mut inputs = Vec::new();
         for name in &proto.input {
             let id = if name.is_empty() { None } else { self.find(name)? };
             if id.is_none() && !name.is_empty() {
                 self.unsupported.unchecked += 1;
-                return Ok(false);
+                return Ok(None);
             }
             inputs.push(id);
         }
-        let wires = Vec::from_iter(inputs.iter().map(|id| id.map(|id| Wire(id.0))));
-        let outputs = definition.build(&mut Adding(&mut self.graph, origin), &wires)?;
-        if let Some(index) =
-            (outputs.len()..proto.output.len()).find(|&index| !proto.output[index].is_empty())
-        {
-            bail!(Unsupported, "output {index} is not supported");
-        }
-        for (wire, name) in outputs.into_iter().zip(&proto.output) {
-            self.graph.values[wire.0].name = name.clone();
-            self.names.insert(name, Some(ValueId(wire.0)));
-        }
-        Ok(true)
+        Ok(Some(inputs))
     }
 
-    fn define_outputs(&mut self, proto: &'a NodeProto, values: Vec<Value>) -> Result<Vec<ValueId>> {
-        if let Some(index) =
-            (values.len()..proto.output.len()).find(|&index| !proto.output[index].is_empty())
-        {
-            bail!(Unsupported, "output {index} is not supported");
-        }
-        let names = proto.output.iter().map(String::as_str).chain(std::iter::repeat(""));
-        let mut ids = Vec::new();
-        for (value, name) in values.into_iter().zip(names) {
-            ensure!(
-                !self.initializers.contains_key(name),
-                InvalidModel,
-                "two tensors are named {name:?}"
-            );
-            ids.extend(self.define(name, Some(value))?);
-        }
-        Ok(ids)
+    fn constant(&self, name: &str) -> Option<&Constant> {
+        self.graph()[(*self.names.get(name)?)?].constant.as_ref()
+    }
+
+    /// The written nodes that `outputs` need, given that constants need none.
+    pub fn take_written(&mut self, outputs: &[ValueInfoProto]) -> Vec<NodeProto> {
+        let mut needed = HashSet::<_>::from_iter(outputs.iter().map(|output| output.name.clone()));
+        let mut nodes = std::mem::take(&mut self.written);
+        nodes.reverse();
+        nodes.retain(|node| {
+            let live = node
+                .output
+                .iter()
+                .any(|name| needed.contains(name) && self.constant(name).is_none());
+            needed.extend(node.reads().filter(|_| live).cloned());
+            live
+        });
+        nodes.reverse();
+        nodes
+    }
+
+    fn constants(
+        &self,
+        nodes: &[NodeProto],
+        outputs: &[ValueInfoProto],
+    ) -> Vec<(String, Constant)> {
+        let computed = nodes.iter().flat_map(NodeProto::with_nested).flat_map(|node| &node.output);
+        let mut seen = HashSet::<_>::from_iter(computed);
+        let read = nodes.iter().flat_map(NodeProto::reads).chain(outputs.iter().map(|o| &o.name));
+        read.filter(|&name| seen.insert(name))
+            .filter_map(|name| Some((name.clone(), self.constant(name)?.clone())))
+            .collect()
     }
 }
 
-struct Adding<'a>(&'a mut Graph, &'a Origin);
+/// The standard operators that the importer handles itself, because they hold tensors or graphs.
+pub const STRUCTURAL: [&str; 5] = ["Constant", "If", "Loop", "Scan", "SequenceMap"];
 
-impl Sink for Adding<'_> {
-    fn apply(
-        &mut self,
-        label: &str,
-        op: Arc<dyn Op>,
-        inputs: &[Option<Wire>],
-    ) -> Result<Vec<Wire>> {
-        let inputs = Vec::from_iter(inputs.iter().map(|wire| wire.map(|wire| ValueId(wire.0))));
-        let outputs =
-            Vec::from_iter(self.0.apply(&op, &inputs)?.into_iter().map(|value| self.0.add(value)));
-        let wires = outputs.iter().map(|id| Wire(id.0)).collect();
-        self.0.nodes.push(Node {
-            op,
-            label: label.into(),
-            inputs,
-            outputs,
-            origins: vec![self.1.clone()],
-        });
-        Ok(wires)
-    }
-
-    fn constant(&mut self, tensor: Arc<Tensor>) -> Result<Wire> {
-        Ok(Wire(self.0.add(Constant::small(tensor).into()).0))
-    }
-
-    fn cast(&mut self, wire: Wire, to: DType) -> Result<Wire> {
-        if self.fact(wire).dtype == to {
-            return Ok(wire);
-        }
-        Ok(self.apply("Cast", Arc::new(despina_ops::Cast::to(to)), &[Some(wire)])?[0])
-    }
-
-    fn fact(&self, wire: Wire) -> &Fact {
-        &self.0.values[wire.0].fact
-    }
+pub(super) enum Converted {
+    Outputs(Vec<ValueId>),
+    /// Other nodes have taken its place, and defined its outputs.
+    Inlined,
 }

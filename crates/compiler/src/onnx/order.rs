@@ -18,7 +18,7 @@ pub(super) fn runnable_order(
     let producers: HashMap<_, _> = outputs.filter(|(name, _)| !name.is_empty()).collect();
     let (mut consumers, mut waiting) = (vec![Vec::new(); nodes.len()], vec![0; nodes.len()]);
     for (index, node) in nodes.iter().enumerate() {
-        for &producer in node.input.iter().filter_map(|name| producers.get(name)) {
+        for &producer in node.reads().filter_map(|name| producers.get(name)) {
             consumers[producer].push(index);
             waiting[index] += 1;
         }
@@ -34,13 +34,13 @@ pub(super) fn runnable_order(
         }
     }
     if let Some(index) = waiting.iter().position(|&count| count > 0) {
-        bail!(InvalidModel, "the graph has a cycle that {} waits for", nodes[index].origin(index));
+        bail!(InvalidModel, "the graph has a cycle that {} waits for", nodes[index].origin());
     }
     let mut needed = HashSet::<_>::from_iter(wanted.iter().map(|output| &output.name));
     order.reverse();
     order.retain(|&index| {
         let live = nodes[index].output.iter().any(|name| !name.is_empty() && needed.contains(name));
-        needed.extend(nodes[index].input.iter().filter(|_| live));
+        needed.extend(nodes[index].reads().filter(|_| live));
         live
     });
     order.reverse();

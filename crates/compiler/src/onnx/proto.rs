@@ -21,6 +21,29 @@ pub struct ModelProto {
     pub opset_import: Vec<OperatorSetId>,
     #[prost(message, repeated, tag = "14")]
     pub metadata_props: Vec<Entry>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<FunctionProto>,
+}
+
+#[derive(Clone, Message)]
+pub struct FunctionProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<NodeProto>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OperatorSetId>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<AttributeProto>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -55,12 +78,8 @@ pub struct GraphProto {
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "15")]
-    pub sparse_initializer: Vec<Unread>,
+    pub sparse_initializer: Vec<SparseTensorProto>,
 }
-
-/// A message whose presence is all that matters.
-#[derive(Clone, Message)]
-pub struct Unread {}
 
 #[derive(Clone, Message)]
 pub struct NodeProto {
@@ -76,6 +95,50 @@ pub struct NodeProto {
     pub attribute: Vec<AttributeProto>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
+    /// Not ONNX's: the version of its operator set, for a node that came out of a function.
+    #[prost(int64, optional, tag = "1000")]
+    pub opset: Option<i64>,
+}
+
+/// The standard domain has two names.
+pub(crate) fn canonical(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
+
+impl NodeProto {
+    /// With its domain, unless that is the standard one.
+    pub(crate) fn operator(&self) -> String {
+        match canonical(&self.domain) {
+            "" => self.op_type.clone(),
+            domain => format!("{domain}.{}", self.op_type),
+        }
+    }
+
+    /// Its name, or else that of its first output.
+    pub(crate) fn title(&self) -> &str {
+        [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty()).map_or("", |n| n)
+    }
+
+    fn graphs(&self) -> impl Iterator<Item = &GraphProto> {
+        self.attribute.iter().filter_map(|attribute| attribute.g.as_deref())
+    }
+
+    /// The node itself, and those of its graphs at any depth.
+    pub(crate) fn with_nested(&self) -> Vec<&Self> {
+        let nested = self.graphs().flat_map(|graph| &graph.node).flat_map(Self::with_nested);
+        [self].into_iter().chain(nested).collect()
+    }
+
+    /// The names that it or anything in its graphs reads.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &String> {
+        let names = self.with_nested().into_iter().flat_map(|node| {
+            let results = node.graphs().flat_map(|graph| &graph.output).map(|output| &output.name);
+            node.input.iter().chain(results)
+        });
+        names.filter(|name| !name.is_empty())
+    }
 }
 
 #[derive(Clone, Message)]
@@ -90,19 +153,32 @@ pub struct AttributeProto {
     pub s: Vec<u8>,
     #[prost(message, optional, boxed, tag = "5")]
     pub t: Option<Box<TensorProto>>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub g: Option<Box<GraphProto>>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
+    #[prost(message, optional, boxed, tag = "14")]
+    pub tp: Option<Box<TypeProto>>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function: the attribute of the call that gives the value.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
+    #[prost(message, optional, boxed, tag = "22")]
+    pub sparse_tensor: Option<Box<SparseTensorProto>>,
 }
 
 impl AttributeProto {
     pub const FLOAT: i32 = 1;
     pub const INT: i32 = 2;
     pub const STRING: i32 = 3;
+    pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const STRINGS: i32 = 8;
 }
 
 #[derive(Clone, Message)]
@@ -115,6 +191,8 @@ pub struct TensorProto {
     pub float_data: Vec<f32>,
     #[prost(int32, repeated, tag = "5")]
     pub int32_data: Vec<i32>,
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub string_data: Vec<Vec<u8>>,
     #[prost(int64, repeated, tag = "7")]
     pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
@@ -137,6 +215,17 @@ impl TensorProto {
 }
 
 #[derive(Clone, Message)]
+pub struct SparseTensorProto {
+    /// It carries the name.
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<TensorProto>,
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<TensorProto>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
+}
+
+#[derive(Clone, Message)]
 pub struct ValueInfoProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -148,6 +237,27 @@ pub struct ValueInfoProto {
 pub struct TypeProto {
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorType>,
+    #[prost(message, optional, tag = "4")]
+    pub sequence_type: Option<HolderType>,
+    #[prost(message, optional, tag = "5")]
+    pub map_type: Option<MapType>,
+    #[prost(message, optional, tag = "9")]
+    pub optional_type: Option<HolderType>,
+}
+
+/// A sequence or an optional.
+#[derive(Clone, Message)]
+pub struct HolderType {
+    #[prost(message, optional, boxed, tag = "1")]
+    pub elem_type: Option<Box<TypeProto>>,
+}
+
+#[derive(Clone, Message)]
+pub struct MapType {
+    #[prost(int32, tag = "1")]
+    pub key_type: i32,
+    #[prost(message, optional, boxed, tag = "2")]
+    pub value_type: Option<Box<TypeProto>>,
 }
 
 #[derive(Clone, Message)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use despina_ops::{Fact, onnx_dtype};
 use despina_tensor::shape::List;
-use despina_tensor::{Dim, Result, bail, ensure, error};
+use despina_tensor::{Container, Dim, Result, bail, ensure};
 
 use super::{Dimension, TensorType, ValueInfoProto};
 use crate::{Axis, FixedShapes, TensorInfo};
@@ -18,7 +18,7 @@ impl ValueInfoProto {
     }
 
     /// `None` if not even the rank is declared.
-    fn axes(&self) -> Option<Vec<Axis>> {
+    pub(super) fn axes(&self) -> Option<Vec<Axis>> {
         let axis = |dim: &Dimension| match dim.dim_value.map(usize::try_from) {
             Some(Ok(size)) => Axis::Fixed(size),
             _ => {
@@ -34,11 +34,11 @@ pub(super) struct Symbols<'a> {
     shapes: &'a FixedShapes,
     fixed: BTreeMap<String, usize>,
     named: HashMap<String, Dim>,
-    count: usize,
+    pub count: usize,
 }
 
 impl<'a> Symbols<'a> {
-    pub fn new(inputs: &[&ValueInfoProto], shapes: &'a FixedShapes) -> Result<Self> {
+    pub fn new(inputs: &[ValueInfoProto], shapes: &'a FixedShapes) -> Result<Self> {
         let mut fixed = shapes.by_axis_name.clone();
         for (name, sizes) in &shapes.by_input {
             let Some(input) = inputs.iter().find(|input| input.name == *name) else {
@@ -72,15 +72,16 @@ impl<'a> Symbols<'a> {
     }
 
     pub fn input(&mut self, input: &ValueInfoProto) -> Result<Fact> {
-        let tensor =
-            input.tensor_type().ok_or_else(|| error!(Unsupported, "only tensors are supported"))?;
-        let dtype = onnx_dtype(tensor.elem_type.into())?;
+        let (container, dtype) = input.kind.clone().unwrap_or_default().read()?;
+        if container != Container::Tensor {
+            return Ok(Fact::unranked(dtype).within(container));
+        }
         let fact = match (self.shapes.by_input.get(&input.name), input.axes()) {
             (Some(sizes), _) => Fact::sized(dtype, sizes),
             (None, Some(axes)) => {
                 Fact::new(dtype, axes.iter().map(|axis| self.dim(axis)).collect())
             }
-            (None, None) => bail!(Unsupported, "it has no declared shape, so it must be given one"),
+            (None, None) => Fact::unranked(dtype),
         };
         fact.validate()?;
         Ok(fact)
@@ -113,6 +114,12 @@ pub(super) fn describe(declared: &ValueInfoProto, fact: &Fact) -> Result<TensorI
             fact.dtype
         );
     }
+    let (name, dtype, container) = (declared.name.clone(), fact.dtype, fact.container);
+    if !fact.is_shaped() {
+        let axes = declared.axes().filter(|_| container == Container::Tensor);
+        let (ranked, shape) = (axes.is_some(), axes.unwrap_or_default());
+        return Ok(TensorInfo { name, dtype, shape, ranked, container });
+    }
     let axes = declared.axes().filter(|axes| axes.len() == fact.rank()).unwrap_or_default();
     let axis = |(index, dim): (usize, &Dim)| match (dim.size(), axes.get(index)) {
         (Some(size), _) => Axis::Fixed(size),
@@ -121,9 +128,6 @@ pub(super) fn describe(declared: &ValueInfoProto, fact: &Fact) -> Result<TensorI
             dim.as_symbol().filter(|(_, name)| !name.is_empty()).map(|(_, name)| name.into()),
         ),
     };
-    Ok(TensorInfo {
-        name: declared.name.clone(),
-        dtype: fact.dtype,
-        shape: fact.shape.iter().enumerate().map(axis).collect(),
-    })
+    let shape = fact.shape.iter().enumerate().map(axis).collect();
+    Ok(TensorInfo { name, dtype, shape, ranked: true, container })
 }

@@ -2,16 +2,18 @@
 
 mod placement;
 mod shapes;
+mod single;
 mod verify;
 
 use std::ops::Range;
 
 use despina_ops::{Fact, HostRun, Kernel, Operands, Site};
-use despina_tensor::{Context, Layout, Result, ensure};
+use despina_tensor::{Context, Layout, Result, bail, ensure};
 
 use crate::program::Home;
 use crate::{Program, Step, Target};
 use placement::{Buffer, place};
+pub use single::SingleStep;
 
 /// More than any machine has, and little enough that sums of such sizes cannot overflow.
 const LARGEST_BUFFER: usize = 1 << 46;
@@ -56,6 +58,9 @@ impl Program {
         shapes: &[&[usize]],
         limit: usize,
     ) -> Result<Plan<T::Run>> {
+        if let Some(obstacle) = &self.obstacle_to_planning {
+            bail!(InvalidInput, "this model cannot be sized before it runs: {obstacle}");
+        }
         let facts = shapes::concrete_facts(self, shapes)?;
         let sizes = Vec::from_iter(facts.iter().map(|fact| fact.bytes().expect("validated")));
         let within_limit = |needed: usize| {
@@ -71,10 +76,11 @@ impl Program {
         let mut computed =
             self.steps.iter().filter(|step| !step.aliases).flat_map(|step| &step.outputs);
         computed.try_for_each(|&slot| within_limit(sizes[slot]))?;
-        let kernels = self
-            .steps
-            .iter()
-            .map(|step| self.prepare(target, step, &facts, &sizes).context(|| step));
+        let kernels = self.steps.iter().map(|step| {
+            let outputs = Vec::from_iter(step.outputs.iter().map(|&slot| facts[slot].clone()));
+            self.prepare(target, step, Operands(&shapes::operands(step, &facts)), &outputs)
+                .context(|| step)
+        });
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let buffers = self.buffers(&sizes, &kernels);
         buffers.iter().try_for_each(|buffer| within_limit(buffer.size))?;
@@ -106,10 +112,10 @@ impl Program {
         &self,
         target: &T,
         step: &Step,
-        facts: &[Fact],
-        sizes: &[usize],
+        inputs: Operands,
+        outputs: &[Fact],
     ) -> Result<Option<Kernel<T::Run>>> {
-        if step.aliases || step.outputs.iter().all(|&slot| sizes[slot] == 0) {
+        if step.aliases || outputs.iter().all(|fact| fact.count() == Some(0)) {
             return Ok(None);
         }
         let layouts = step
@@ -117,8 +123,8 @@ impl Program {
             .iter()
             .map(|slot| slot.map_or(Layout::Plain, |slot| self.slots[slot].layout));
         let site = Site {
-            inputs: Operands(&shapes::operands(step, facts)),
-            outputs: &Vec::from_iter(step.outputs.iter().map(|&slot| facts[slot].clone())),
+            inputs,
+            outputs,
             input_layouts: &Vec::from_iter(layouts),
             output_layout: self.slots[step.outputs[0]].layout,
             packed: step.inputs.iter().flatten().any(|&slot| self.slots[slot].packed),

@@ -10,7 +10,7 @@ use crate::{Program, Step};
 ///
 /// Every step's shape rule runs again, because only now can it decide what symbols left open.
 pub(super) fn concrete_facts(program: &Program, shapes: &[&[usize]]) -> Result<Vec<Fact>> {
-    let mut symbols = Bindings::new(bind(program, shapes)?);
+    let mut symbols = program.bind(shapes)?;
     let expected =
         Vec::from_iter(program.slots.iter().map(|slot| evaluate(&slot.fact, &mut symbols)));
     // What has no value for these shapes stays symbolic, and the first step to meet it says why.
@@ -51,7 +51,7 @@ fn check(program: &Program, step: &Step, facts: &[Fact], expected: &[Option<Fact
 }
 
 /// The model passed with open axes, so what does not fit now is the sizes that they were given.
-fn blame_the_input(error: Error) -> Error {
+pub(super) fn blame_the_input(error: Error) -> Error {
     match error.kind() {
         ErrorKind::InvalidModel => Error::new(ErrorKind::InvalidInput, error.to_string()),
         _ => error,
@@ -62,7 +62,7 @@ pub(super) fn operands<'a>(step: &Step, facts: &'a [Fact]) -> Vec<Option<&'a Fac
     step.inputs.iter().map(|slot| slot.map(|slot| &facts[slot])).collect()
 }
 
-fn evaluate(fact: &Fact, symbols: &mut Bindings) -> Option<Fact> {
+pub(super) fn evaluate(fact: &Fact, symbols: &mut Bindings) -> Option<Fact> {
     let mut known = |dims: &[Dim]| {
         dims.iter().map(|dim| dim.eval(symbols).map(Dim::from)).collect::<Option<Vec<_>>>()
     };
@@ -73,43 +73,46 @@ fn evaluate(fact: &Fact, symbols: &mut Bindings) -> Option<Fact> {
     }
 }
 
-/// The size of each symbol. They are numbered in the order in which the inputs first have them.
-fn bind(program: &Program, shapes: &[&[usize]]) -> Result<Vec<i64>> {
-    let (expected, found) = (program.inputs.len(), shapes.len());
-    ensure!(
-        expected == found,
-        InvalidInput,
-        "the model has {expected} inputs, and was given {found}"
-    );
-    let mut bound: Vec<(usize, &str)> = Vec::new();
-    for (&slot, &shape) in program.inputs.iter().zip(shapes) {
-        let crate::Slot { name, fact, .. } = &program.slots[slot];
-        let fits = fact.rank() == shape.len()
-            && fact
-                .shape
-                .iter()
-                .zip(shape)
-                .all(|(dim, &size)| dim.size().is_none_or(|own| own == size));
+impl Program {
+    /// The size of each symbol. They are numbered in the order in which the inputs first have them.
+    /// An input with no declared rank has none, and any shape will do for it.
+    pub fn bind(&self, shapes: &[&[usize]]) -> Result<Bindings> {
+        let (expected, found) = (self.inputs.len(), shapes.len());
         ensure!(
-            fits,
+            expected == found,
             InvalidInput,
-            "input {name:?} must have the shape {}, not {shape:?}",
-            List(&fact.shape)
+            "the model has {expected} inputs, and was given {found}"
         );
-        byte_size(fact.dtype, shape).context(|| format!("input {name:?}"))?;
-        for (dim, &size) in fact.shape.iter().zip(shape) {
-            let Some((index, axis)) = dim.as_symbol() else { continue };
-            match bound.get(index) {
-                None => bound.push((size, name)),
-                Some(&(earlier, other)) if earlier != size => {
-                    bail!(
-                        InvalidInput,
-                        "axis {axis:?} has size {earlier} in input {other:?} and {size} in input {name:?}"
-                    )
+        let mut bound: Vec<(usize, &str)> = Vec::new();
+        for (&slot, &shape) in self.inputs.iter().zip(shapes) {
+            let crate::Slot { name, fact, .. } = &self.slots[slot];
+            let fits = (fact.rank() == shape.len() || !fact.ranked)
+                && fact
+                    .shape
+                    .iter()
+                    .zip(shape)
+                    .all(|(dim, &size)| dim.size().is_none_or(|own| own == size));
+            ensure!(
+                fits,
+                InvalidInput,
+                "input {name:?} must have the shape {}, not {shape:?}",
+                List(&fact.shape)
+            );
+            byte_size(fact.dtype, shape).context(|| format!("input {name:?}"))?;
+            for (dim, &size) in fact.shape.iter().zip(shape) {
+                let Some((index, axis)) = dim.as_symbol() else { continue };
+                match bound.get(index) {
+                    None => bound.push((size, name)),
+                    Some(&(earlier, other)) if earlier != size => {
+                        bail!(
+                            InvalidInput,
+                            "axis {axis:?} has size {earlier} in input {other:?} and {size} in input {name:?}"
+                        )
+                    }
+                    Some(_) => {}
                 }
-                Some(_) => {}
             }
         }
+        Ok(Bindings::new(bound.into_iter().map(|(size, _)| size as i64).collect()))
     }
-    Ok(bound.into_iter().map(|(size, _)| size as i64).collect())
 }

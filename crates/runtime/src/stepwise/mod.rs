@@ -1,0 +1,158 @@
+//! Runs a program whose shapes depend on data, by planning each step when it is reached.
+//!
+//! A step remembers its last plan, and keeps it for as long as its inputs' shapes stay the same.
+//! So a changed size costs a new plan only for the steps that it reaches.
+
+mod arena;
+mod cell;
+mod control;
+mod inputs;
+mod step;
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use despina_compiler::{Control, Program, SlotId};
+use despina_kernels::{Cpu, PerProcess, Team};
+use despina_ops::Host;
+use despina_tensor::{Bindings, Context, DType, Datum, DatumView, Result, TensorView};
+
+use crate::{Moment, Planner, Watchers};
+use arena::Arena;
+use cell::{Cell, Data, Dense, Store};
+use step::Remembered;
+
+/// Keeps what runs leave behind: one set for each run that was under way at once.
+#[derive(Default)]
+pub struct Stepwise(PerProcess<Mutex<Vec<Leftovers>>>);
+
+struct Leftovers {
+    arena: Arena,
+    /// One for each step.
+    plans: Vec<Option<Remembered>>,
+}
+
+impl Stepwise {
+    /// Inputs and outputs are in the model's order.
+    pub fn run(
+        &self,
+        Planner { target: host, program, memory_limit, .. }: &Planner<Host>,
+        weights: &[u8],
+        inputs: &[DatumView],
+        mut watchers: Watchers,
+    ) -> Result<Vec<Datum>> {
+        let symbols = inputs::check(program, inputs)?;
+        let idle = self.idle().pop();
+        let mut leftovers = idle.unwrap_or_else(|| Leftovers {
+            arena: Arena::new(*memory_limit),
+            plans: program.steps.iter().map(|_| None).collect(),
+        });
+        let team = Team::new(host.threads);
+        let run = Run {
+            program,
+            host: *host,
+            cpu: Cpu { hook: watchers.hook, ..Cpu::new(host.isa, &team) },
+            memory_limit: *memory_limit,
+            weights,
+            watchers: &mut watchers,
+            plans: &mut leftovers.plans,
+            store: Store::new(&leftovers.arena),
+            cells: vec![None; program.slots.len()],
+            symbols,
+            key: Vec::new(),
+        };
+        let outputs = run.complete(inputs);
+        leftovers.arena.end_run();
+        self.idle().push(leftovers);
+        outputs
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Leftovers>> {
+        self.0.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Run<'a, 'w> {
+    program: &'a Program,
+    host: Host,
+    cpu: Cpu<'a>,
+    memory_limit: usize,
+    weights: &'a [u8],
+    watchers: &'a mut Watchers<'w>,
+    plans: &'a mut [Option<Remembered>],
+    store: Store<'a>,
+    /// One for each slot. Weights, and what follows from shapes alone, have none.
+    cells: Vec<Option<Cell<'a>>>,
+    symbols: Bindings,
+    /// Room for [`Remembered`]'s key of the current step.
+    key: Vec<i64>,
+}
+
+impl<'a> Run<'a, '_> {
+    fn complete(mut self, inputs: &[DatumView<'a>]) -> Result<Vec<Datum>> {
+        let program = self.program;
+        for (&slot, &input) in program.inputs.iter().zip(inputs) {
+            self.cells[slot] = Some(self.store.borrow(input)?);
+        }
+        for (slot, known) in program.slots.iter().enumerate() {
+            if let (DType::String, Some(constant)) = (known.fact.dtype, known.fact.tensor()) {
+                self.cells[slot] = Some(self.store.share(Datum::Tensor(constant.clone()))?);
+            }
+        }
+        self.steps(0..program.steps.len())?;
+        program.outputs.iter().map(|&slot| self.store.datum(&self.cell(slot))).collect()
+    }
+
+    fn steps(&mut self, Range { start: mut index, end }: Range<usize>) -> Result<()> {
+        while index < end {
+            let step = &self.program.steps[index];
+            self.watchers.check_cancelled()?;
+            match (step.op.downcast::<Control>(), step.op.eager()) {
+                (Some(control), _) => self.control(step, control),
+                (_, Some(eager)) => self.eager_step(index, eager),
+                _ => self.kernel_step(index),
+            }
+            .context(|| step)?;
+            step.frees.iter().for_each(|&slot| self.cells[slot] = None);
+            index = self.program.next_step(index);
+        }
+        Ok(())
+    }
+
+    /// What a slot holds that has been computed, or is a weight.
+    fn cell(&self, slot: SlotId) -> Cell<'a> {
+        self.cells[slot].clone().unwrap_or_else(|| {
+            let range = self.program.weight_range(slot).expect("a slot that is stored");
+            let fact = &self.program.slots[slot].fact;
+            let data = Data::Borrowed(&self.weights[range]);
+            Cell::Tensor(Dense { dtype: fact.dtype, shape: fact.sizes().into(), data })
+        })
+    }
+
+    fn set(&mut self, slot: SlotId, cell: Cell<'a>) -> Result<()> {
+        if let Cell::Tensor(dense) = &cell {
+            self.program.learn(slot, &dense.shape, &mut self.symbols)?;
+        }
+        self.cells[slot] = Some(cell);
+        Ok(())
+    }
+
+    fn show(&mut self, moment: Moment, index: usize, flops: u64) -> Result<()> {
+        if self.watchers.observer.is_none() {
+            return Ok(());
+        }
+        let (program, step) = (self.program, &self.program.steps[index]);
+        let written = if moment == Moment::After { step.outputs.len() } else { 0 };
+        let is_stored =
+            |&&slot: &&SlotId| self.cells[slot].is_some() || program.weight_range(slot).is_some();
+        let slots = step.inputs.iter().flatten().chain(&step.outputs[..written]).filter(is_stored);
+        let cells = Vec::from_iter(slots.map(|&slot| (slot, self.cell(slot))));
+        let read = |slot: SlotId| -> Option<TensorView> {
+            match &cells.iter().find(|(own, _)| *own == slot)?.1 {
+                Cell::Tensor(dense) => dense.view(),
+                Cell::Container(_) => None,
+            }
+        };
+        self.watchers.show(moment, (program, index, flops), &read)
+    }
+}
