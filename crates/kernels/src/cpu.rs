@@ -6,7 +6,7 @@ use crate::threads::Disjoint;
 use crate::{Isa, Team, TileHook};
 
 /// The elements that make a task worth handing to another thread.
-const GRAIN: usize = 8192;
+pub(crate) const GRAIN: usize = 8192;
 
 #[derive(Clone, Copy)]
 pub struct Cpu<'a> {

@@ -8,9 +8,12 @@
 
 mod activation;
 mod attention;
+mod axis;
 pub mod classical;
 mod cpu;
+mod determinant;
 mod elementwise;
+mod fourier;
 mod isa;
 mod math;
 pub mod movement;
@@ -35,11 +38,14 @@ pub use attention::{
     Attention, AttentionInputs, AttentionKernel, AttentionRules, BlindRows, Fill, Heads,
     LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,
 };
+pub use axis::{Accumulation, Extreme, Lanes, Reducer, Reduction, Scan, Top};
 pub use cpu::Cpu;
+pub use determinant::determinants;
 pub use elementwise::{Broadcast, Conversion, Distribution, Function, Pairwise, Stream};
 pub use elementwise::{has_zero, select};
+pub use fourier::{Fourier, Signals};
 pub use isa::Isa;
-pub use normalize::{Lanes, layer_norm, mean, softmax};
+pub use normalize::{GroupNorm, LocalResponse, RowNorm, log_softmax, scale_channels, softmax};
 pub use plain_product::PlainOperands;
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{

@@ -22,7 +22,8 @@ type Fusion = fn(&mut Matcher, &Node) -> Option<Patch>;
 /// One sweep of the graph each. Epilogues come last, or they would take the products of attention.
 const SWEEPS: &[&[Fusion]] = &[
     &[
-        layer_norm::normalization,
+        layer_norm::root_mean_square,
+        layer_norm::centring,
         layer_norm::affine,
         gelu::spelled_out,
         activation::clip,

@@ -6,6 +6,7 @@ pub(crate) mod products;
 pub(crate) mod quantized;
 pub(crate) mod recurrent;
 pub(crate) mod reductions;
+pub(crate) mod signal;
 pub(crate) mod spatial;
 pub(crate) mod text;
 pub(crate) mod transformer;
@@ -27,6 +28,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     quantized::OPERATORS,
     recurrent::OPERATORS,
     reductions::OPERATORS,
+    signal::OPERATORS,
     spatial::OPERATORS,
     text::OPERATORS,
     transformer::OPERATORS,

@@ -1,0 +1,155 @@
+//! Softmax and its logarithm.
+
+use crate::axis::fold::{
+    Combine, Peak, SUM_BLOCK, column_exponentials, fold_row, row_exponentials,
+};
+use crate::isa::dispatch;
+use crate::math::exp_of_negative;
+use crate::simd::{Simd, Vector};
+use crate::{Cpu, Isa, Lanes};
+
+const NOTHING: f32 = Peak::IDENTITY;
+
+pub fn softmax(cpu: &Cpu, lanes @ Lanes { len, stride }: Lanes, input: &[f32], output: &mut [f32]) {
+    if stride != 1 {
+        return columns(cpu, lanes, false, input, output);
+    }
+    cpu.for_each_part(output, len, |first, output| {
+        let rows = input[first * len..].chunks_exact(len).zip(output.chunks_exact_mut(len));
+        dispatch!(cpu.isa, simd => for (row, output) in rows {
+            softmax_row(simd, Some(row), output);
+        })
+    });
+}
+
+pub fn log_softmax(cpu: &Cpu, lanes: Lanes, input: &[f32], output: &mut [f32]) {
+    let Lanes { len, stride } = lanes;
+    if stride != 1 {
+        return columns(cpu, lanes, true, input, output);
+    }
+    cpu.for_each_part(output, len, |first, output| {
+        let rows = input[first * len..].chunks_exact(len).zip(output.chunks_exact_mut(len));
+        dispatch!(cpu.isa, simd => for (row, output) in rows {
+            let peak = fold_row(simd, Peak, (row, NOTHING), std::convert::identity);
+            let log = row_exponentials(simd, row, peak).ln();
+            output.iter_mut().zip(row).for_each(|(y, x)| *y = (x - peak) - log);
+        })
+    });
+}
+
+/// Softmax of the first `len` elements of each row, in place.
+pub(crate) fn softmax_rows(isa: Isa, rows: &mut [f32], stride: usize, len: usize) {
+    dispatch!(isa, simd => for row in rows.chunks_exact_mut(stride) {
+        softmax_row(simd, None, &mut row[..len]);
+    })
+}
+
+/// Without a `source` it works in place.
+#[inline(always)]
+fn softmax_row<S: Simd>(simd: S, source: Option<&[f32]>, row: &mut [f32]) {
+    if row.len() <= S::LANES {
+        let x = simd.load_or(source.unwrap_or(row), NOTHING);
+        let weight = exp_of_negative(simd, x - simd.splat(x.largest()));
+        return simd.store(row, weight / simd.splat(weight.sum()));
+    }
+    let peak = fold_row(simd, Peak, (source.unwrap_or(row), NOTHING), std::convert::identity);
+    let (peak, mut total) = (simd.splat(peak), 0.0);
+    for (index, block) in row.chunks_mut(SUM_BLOCK).enumerate() {
+        let source = source.map(|source| &source[index * SUM_BLOCK..][..block.len()]);
+        let mut sum = simd.splat(0.0);
+        simd.each(
+            block.len(),
+            #[inline(always)]
+            |at| {
+                let x = simd.load_or(&source.unwrap_or(block)[at.clone()], NOTHING);
+                let weight = exp_of_negative(simd, x - peak);
+                simd.store(&mut block[at], weight);
+                sum = sum + weight;
+            },
+        );
+        total += sum.sum();
+    }
+    let scale = simd.splat(total.recip());
+    simd.each(
+        row.len(),
+        #[inline(always)]
+        |at| {
+            let probability = simd.load(&row[at.clone()]) * scale;
+            simd.store(&mut row[at], probability);
+        },
+    );
+}
+
+fn columns(cpu: &Cpu, lanes: Lanes, log: bool, input: &[f32], output: &mut [f32]) {
+    lanes.for_each_band(cpu, output, |mut band| {
+        let (input, width) = (&input[band.start..], band.width);
+        dispatch!(cpu.isa, simd => {
+            let [peaks, mut totals] = column_exponentials(simd, (input, lanes), width);
+            match log {
+                true => totals[..width].iter_mut().for_each(|total| *total = total.ln()),
+                false => totals[..width].iter_mut().for_each(|total| *total = total.recip()),
+            }
+            for row in 0..lanes.len {
+                let (input, output) = (&input[row * lanes.stride..][..width], band.row(row));
+                simd.each(width, #[inline(always)] |at| {
+                    let x = simd.load(&input[at.clone()]) - simd.load(&peaks[at.clone()]);
+                    let total = simd.load(&totals[at.clone()]);
+                    let y = if log { x - total } else { exp_of_negative(simd, x) * total };
+                    simd.store(&mut output[at], y);
+                });
+            }
+        })
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{each_cpu, guarded, random, same_at_any_thread_count};
+
+    const SHAPES: [[usize; 3]; 9] = [
+        [1, 1, 1],
+        [3, 15, 1],
+        [70, 384, 1],
+        [2, 5000, 1],
+        [2, 49, 300],
+        [300, 7, 3],
+        [1, 300, 17],
+        [1, 200_000, 2],
+        [0, 4, 2],
+    ];
+
+    #[test]
+    fn softmax_and_its_logarithm_match_the_reference_far_from_zero() {
+        for [outer, len, stride] in SHAPES {
+            let lanes = Lanes { len, stride };
+            let input =
+                Vec::from_iter(random(outer * len * stride).iter().map(|x| x * 9.0 - 200.0));
+            let total = |lane| {
+                (0..len).map(|i| f64::from(input[lanes.start(lane) + i * stride]).exp()).sum()
+            };
+            let totals: Vec<f64> = (0..outer * stride).map(total).collect();
+            same_at_any_thread_count(|cpu| {
+                let got = guarded(input.len(), |out| softmax(cpu, lanes, &input, out));
+                let logs = guarded(input.len(), |out| log_softmax(cpu, lanes, &input, out));
+                for (at, &x) in input.iter().enumerate() {
+                    let want =
+                        f64::from(x).exp() / totals[at / (len * stride) * stride + at % stride];
+                    assert!((f64::from(got[at]) / want - 1.0).abs() < 2e-6, "{cpu:?} {lanes:?}");
+                    // That of the sum, and two roundings at magnitudes up to 32.
+                    assert!((f64::from(logs[at]) - want.ln()).abs() < 4e-6, "{cpu:?} {lanes:?}");
+                }
+                [got, logs].concat()
+            });
+        }
+    }
+
+    #[test]
+    fn softmax_drops_masked_elements_and_spreads_nan() {
+        let input = [f32::NEG_INFINITY, 3.0, f32::MIN, f32::NAN, 1.0, 2.0];
+        each_cpu(|cpu| {
+            let got = guarded(6, |out| softmax(cpu, Lanes { len: 3, stride: 1 }, &input, out));
+            assert!(got[..3] == [0.0, 1.0, 0.0] && got[3..].iter().all(|x| x.is_nan()), "{got:?}");
+        });
+    }
+}
