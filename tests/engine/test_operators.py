@@ -1,14 +1,11 @@
 """Each operator against ONNX Runtime, with fixed shapes, open shapes and constant inputs."""
 
 import itertools
-import warnings
 
 import numpy as np
 import pytest
 from graphs import RANDOM, Graph, f32, floats, i64, reseed
-from onnx import TensorProto, helper, numpy_helper
-
-import despina
+from onnx import TensorProto, helper
 
 reseed()
 END = np.iinfo(np.int64).max
@@ -227,30 +224,3 @@ def test_outputs_that_share_their_values():
     x = g.input(floats(2, 3))
     y = g.Relu(x)
     g.check(x, g.Flatten(x, axis=0), y, g.Identity(y), g.Add(y, y), g.weight(floats(400)))
-
-
-def test_onnx_cases_are_right_or_refused():
-    from onnx.backend.test.case.node import collect_testcases
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
-    passed = 0
-    for onnx_case in cases:
-        try:
-            session = despina.InferenceSession(onnx_case.model.SerializeToString())
-        except despina.Unsupported:
-            continue
-        for inputs, outputs in onnx_case.data_sets:
-            feeds = {i.name: as_array(x) for i, x in zip(session.get_inputs(), inputs, strict=True)}
-            for got, want in zip(session.run(None, feeds), map(as_array, outputs), strict=True):
-                assert (got.dtype, got.shape) == (want.dtype, want.shape), onnx_case.name
-                tolerances = {"rtol": onnx_case.rtol, "atol": onnx_case.atol}
-                wide = got.astype(np.float64), want.astype(np.float64)
-                np.testing.assert_allclose(*wide, **tolerances, err_msg=onnx_case.name)
-        passed += 1
-    assert passed >= 150
-
-
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)

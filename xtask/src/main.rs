@@ -5,7 +5,7 @@ mod python;
 mod shell;
 
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +19,7 @@ Usage: cargo xtask <TASK>
 Tasks:
   test             Run every Rust and Python test
   pytest [ARGS]    Build the program and the Python package, then run pytest with ARGS
+  refusals         Take ONNX's cases that now pass off tests/engine/refused_cases.txt
   lint             Run rustfmt, clippy, ruff and mypy
   dist             Build the install tree in target/dist
   cross [ARGS]     Run the engine's tests for 64-bit Arm under qemu-user, passing ARGS to
@@ -40,7 +41,8 @@ fn run(arguments: &[String]) -> Result<()> {
     env::set_current_dir(shell::root()?)?;
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["test"] => test(),
-        ["pytest", ref rest @ ..] => pytest(rest),
+        ["pytest", ref rest @ ..] => pytest(rest)?.run(),
+        ["refusals"] => refusals(),
         ["lint"] => lint(),
         ["dist"] => dist(),
         ["cross", ref rest @ ..] => cross::run(rest),
@@ -54,10 +56,15 @@ fn run(arguments: &[String]) -> Result<()> {
 
 fn test() -> Result<()> {
     cargo("test").args(["--workspace", "--exclude", "despina-python"]).run()?;
-    pytest(&[])
+    pytest(&[])?.run()
 }
 
-fn pytest(arguments: &[&str]) -> Result<()> {
+fn refusals() -> Result<()> {
+    pytest(&["tests/engine/test_onnx_cases.py"])?.env("DESPINA_REWRITE_REFUSALS", "1").run()
+}
+
+/// Builds what the Python tests use, and returns the command that runs them.
+fn pytest(arguments: &[&str]) -> Result<Command> {
     let environment = Environment::prepare()?;
     // The same packages as in `test`, so that Cargo picks the same features and reuses its work.
     cargo("build")
@@ -65,7 +72,9 @@ fn pytest(arguments: &[&str]) -> Result<()> {
         .run()?;
     environment.install_package()?;
     let program = target_folder()?.join("debug/despina");
-    environment.tool("pytest").args(arguments).env("DESPINA_BIN", program).run()
+    let mut pytest = environment.tool("pytest");
+    pytest.args(arguments).env("DESPINA_BIN", program);
+    Ok(pytest)
 }
 
 fn lint() -> Result<()> {
