@@ -1,26 +1,17 @@
 """Each fusion fires on its pattern, leaves a near miss alone, and keeps the answer either way."""
 
-import json
-import subprocess
-
 import numpy as np
-import onnx
 import pytest
 from graphs import Graph, f32, floats, i64
 
 
 @pytest.fixture
-def steps(despina_bin, tmp_path):
+def steps(profiled):
     """Checks a graph's answers, and gives the operators of the steps that compute them."""
 
     def run(g, *outputs):
         g.check(*outputs)
-        onnx.save(g.model(*outputs), tmp_path / "model.onnx")
-        for name, array in g.feeds.items():
-            np.save(tmp_path / f"{name}.npy", array)
-        command = [despina_bin, "bench", tmp_path / "model.onnx", "--inputs", tmp_path]
-        report = subprocess.check_output([*command, "--profile", "--json", "--runs", "1"])
-        return [step["operator"] for step in json.loads(report)["steps"] if step["nodes"]]
+        return profiled(g, *outputs)
 
     return run
 

@@ -21,7 +21,7 @@ impl Target for Host {
     type Run = HostRun;
 
     fn packed_size(&self, _: &Constant, packing: &Packing) -> usize {
-        packing.packed_len(self.isa).saturating_mul(size_of::<f32>())
+        packing.packed_size(self.isa)
     }
 
     fn prepare(&self, step: &Step, site: &Site) -> Result<Kernel> {

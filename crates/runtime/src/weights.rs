@@ -2,7 +2,7 @@
 
 use despina_compiler::{Program, Weight};
 use despina_kernels::{Cpu, Team};
-use despina_ops::{Host, elements, elements_mut};
+use despina_ops::Host;
 use despina_tensor::memory::HUGE_PAGE;
 use despina_tensor::{Buffer, Context, Result};
 
@@ -45,7 +45,7 @@ pub fn load_weights(
         if let Some(packing) = packing {
             let unpacked = &mut unpacked[..constant.bytes()];
             constant.read(unpacked).context(place)?;
-            packing.pack(&Cpu::new(host.isa, &team), elements(unpacked), elements_mut(target));
+            packing.pack_bytes(&Cpu::new(host.isa, &team), unpacked, target);
         } else {
             constant.read(target).context(place)?;
         }

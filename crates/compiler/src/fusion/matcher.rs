@@ -60,6 +60,11 @@ impl<'a> Matcher<'a> {
             .or_else(|| self.attempt(|m| pattern(m, early, late)))
     }
 
+    /// Looks at the node that produces `value`, which stays in the graph.
+    pub fn producer(&self, value: ValueId) -> Option<&'a Node> {
+        Some(&self.graph().nodes[self.rewriter.producers[value.0]?])
+    }
+
     /// Takes the node that produces `value`, if its operator is a `T`.
     pub fn take<T: Op>(&mut self, value: ValueId) -> Option<(&'a T, &'a Node)> {
         let index = self.rewriter.producers[value.0]?;

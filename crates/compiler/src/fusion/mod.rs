@@ -2,11 +2,14 @@
 
 mod activation;
 mod attention;
+mod dequantized;
 mod epilogue;
 mod formula;
 mod gelu;
+mod integer_epilogue;
 mod layer_norm;
 mod matcher;
+mod quantized;
 mod rewriter;
 
 use despina_ops::Cast;
@@ -18,6 +21,9 @@ use rewriter::{Patch, Rewriter};
 
 /// Looks backwards from the last node of a pattern.
 type Fusion = fn(&mut Matcher, &Node) -> Option<Patch>;
+
+/// These come first, while the weights are still integers.
+const ONTO_INTEGERS: &[Fusion] = &[quantized::product, quantized::moved, quantized::elementwise];
 
 /// One sweep of the graph each. Epilogues come last, or they would take the products of attention.
 const SWEEPS: &[&[Fusion]] = &[
@@ -35,6 +41,15 @@ const SWEEPS: &[&[Fusion]] = &[
         attention::merged_heads,
     ],
     &[epilogue::batch_norm, epilogue::bias, epilogue::residual, epilogue::activation],
+    &[
+        integer_epilogue::cast,
+        integer_epilogue::scale,
+        integer_epilogue::term,
+        integer_epilogue::activation,
+        integer_epilogue::quantization,
+        // Some activations have only now been recognised.
+        quantized::elementwise,
+    ],
 ];
 
 pub struct FusedGraph {
@@ -72,9 +87,17 @@ fn without_symbolic_nodes(mut graph: Graph) -> Graph {
 fn fuse(mut graph: Graph) -> Graph {
     bypass_identities(&mut graph);
     graph.for_each_body(&fuse);
+    graph = swept(graph, &[ONTO_INTEGERS]);
+    dequantized::compute_at_load(&mut graph);
+    swept(graph, SWEEPS)
+}
+
+fn swept(graph: Graph, sweeps: &[&[Fusion]]) -> Graph {
     let mut rewriter = Rewriter::new(graph);
-    SWEEPS.iter().for_each(|fusions| rewriter.sweep(fusions));
-    rewriter.finish()
+    sweeps.iter().for_each(|fusions| rewriter.sweep(fusions));
+    let mut graph = rewriter.finish();
+    dequantized::drop_unread(&mut graph);
+    graph
 }
 
 /// Reshapes and casts that change nothing would hide the patterns that they stand in.

@@ -3,6 +3,7 @@
 //! A packed matrix is a sequence of panels, each of them all the depth of a few columns, row by
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
+use crate::integer::Quads;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa, Walk};
 
@@ -22,6 +23,17 @@ pub struct Packing {
     depth: [(usize, usize); 2],
     /// So are the columns.
     columns: [(usize, usize); 2],
+    element: Element,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Element {
+    Float,
+    /// For the integer kernels, whose form is that of [`Quads`].
+    Byte {
+        run: usize,
+        signed: bool,
+    },
 }
 
 impl Packing {
@@ -34,7 +46,12 @@ impl Packing {
     /// Convolution weights of the shape `[groups, filters, channels, taps]`.
     pub fn filters(groups: usize, filters: usize, channels: usize, taps: usize) -> Self {
         let depth = [(taps, 1), (channels, taps)];
-        Self { matrices: groups, depth, columns: [(1, 0), (filters, channels * taps)] }
+        Self {
+            matrices: groups,
+            depth,
+            columns: [(1, 0), (filters, channels * taps)],
+            element: Element::Float,
+        }
     }
 
     /// Weights of the shape `[groups, channels, filters, taps]`, with the filters of each tap together.
@@ -45,7 +62,33 @@ impl Packing {
 
     pub(crate) fn strided([depth, columns]: [usize; 2], strides: [usize; 2]) -> Self {
         let (depth, columns) = ([(1, 0), (depth, strides[0])], [(1, 0), (columns, strides[1])]);
-        Self { matrices: 1, depth, columns }
+        Self { matrices: 1, depth, columns, element: Element::Float }
+    }
+
+    /// The same matrices or filters, of bytes. The left operand has `run` steps of depth together.
+    pub fn of_bytes(self, run: usize, signed: bool) -> Self {
+        Self { element: Element::Byte { run, signed }, ..self }
+    }
+
+    fn quads(&self) -> Option<Quads> {
+        let Element::Byte { run, signed } = self.element else { return None };
+        let Self { matrices, depth, columns: [_, columns], .. } = *self;
+        Some(Quads { matrices, depth, columns, run, signed })
+    }
+
+    /// In bytes, for any element. It saturates.
+    pub fn packed_size(&self, isa: Isa) -> usize {
+        let floats = || self.packed_len(isa).saturating_mul(size_of::<f32>());
+        self.quads().map_or_else(floats, |quads| quads.packed_size())
+    }
+
+    /// As [`pack`](Self::pack), for any element.
+    pub fn pack_bytes(&self, cpu: &Cpu, source: &[u8], packed: &mut [u8]) {
+        match self.quads() {
+            Some(quads) => quads.pack(cpu, source, packed),
+            None if source.is_empty() => {}
+            None => self.pack(cpu, bytemuck::cast_slice(source), bytemuck::cast_slice_mut(packed)),
+        }
     }
 
     fn columns(&self) -> usize {

@@ -14,6 +14,7 @@ pub(crate) mod transformer;
 pub use elementwise::*;
 pub use movement::*;
 pub use products::*;
+pub use quantized::*;
 pub use reductions::*;
 pub use spatial::*;
 

@@ -29,6 +29,11 @@ impl Conv {
         Self { activation, ..self.clone() }
     }
 
+    /// What can part the taps of one row of the window: the groups, and that axis's dilation.
+    pub(crate) fn interruptions(&self) -> (usize, usize) {
+        (self.groups as usize, self.sliding.last_dilation())
+    }
+
     pub fn geometry(&self, site: &Site) -> Convolution {
         let kernel = self.sliding.kernel_of(&site.inputs[WEIGHTS]).expect("inferred");
         let window = self.sliding.window(&site.inputs[0], &kernel);

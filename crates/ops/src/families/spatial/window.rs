@@ -68,6 +68,10 @@ impl Sliding {
         Self { kernel: None, strides, dilations, padding, round_up: false, may_be_empty: true }
     }
 
+    pub fn last_dilation(&self) -> usize {
+        self.dilations.iter().flatten().last().map_or(1, |&dilation| dilation as usize)
+    }
+
     /// The window of convolution weights.
     pub fn kernel_of(&self, weights: &Fact) -> Result<Vec<i64>> {
         let sizes = weights.shape.iter().skip(2).map(Dim::known).collect::<Option<Vec<_>>>();
