@@ -12,5 +12,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .type_attribute("inference.ModelMetadata", AS_JSON)
         .type_attribute("inference.TensorHead", AS_JSON)
         .extern_path(".inference.BoundedInferRequest", "crate::grpc::bounded::BoundedInferRequest")
+        .extern_path(".inference.CompactContents", "crate::grpc::contents::CompactContents")
         .compile_fds(protox::compile(["inference.proto"], ["proto"])?)?)
 }

@@ -118,7 +118,7 @@ def test_every_stored_form_gives_the_same_values(cli, array, save):
         (saved(CUBE[0], np.savetxt), "not a .npy file"),
         (pickle.dumps(CUBE), "pickle"),
         (saved(np.array([{}, []], object)), "pickled Python objects"),
-        (saved(np.array(["text"])), "strings"),
+        (saved(np.array([b"\xff"])), "not Unicode"),
         (saved(np.zeros(2, "i4,f4")), "named fields"),
         (saved(np.zeros(2, "c8")), "complex"),
     ],

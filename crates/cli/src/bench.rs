@@ -4,11 +4,11 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use despina::{Axis, Model, Profile, RunOptions, Session, Tensor, TensorInfo, TensorView};
+use despina::{Axis, DatumView, Model, Profile, RunOptions, Session, Tensor, TensorInfo};
 use serde_json::{Value, json};
 
 use crate::elements::sample;
-use crate::inputs::{InputArgs, named};
+use crate::inputs::{InputArgs, views};
 use crate::inspect::describe_engine;
 use crate::options::SessionArgs;
 use crate::profile::{self, milliseconds};
@@ -17,8 +17,8 @@ use crate::terminal::{facts, note, size, tensor_type};
 
 /// Time a model, and with --profile each of its steps
 ///
-/// An input without a file is made up: random floats from 0 to 1, or integers that are all 1. Its
-/// axes that are still open get the size 1.
+/// An input without a file is made up: random floats from 0 to 1, integers that are all 1, or empty
+/// strings. Its axes that are still open get the size 1.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -63,17 +63,20 @@ pub fn execute(args: &Args) -> Result<String> {
     let load = start.elapsed();
     let model = session.model();
     let tensors = args.inputs.read(model.inputs(), |input| make_up(input, model.memory_limit()))?;
-    let inputs = named(model.inputs(), &tensors);
+    let inputs = views(&tensors);
 
     let mut profile = args.profile.then(Profile::new);
     let times = measure(args, &session, &inputs, profile.as_mut())?;
-    let work_size = model.plan(&tensors.iter().map(Tensor::shape).collect::<Vec<_>>())?.work_size();
-    let report = Report { model, inputs: &inputs, work_size, load, times, profile };
+    let shapes = Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.shape()));
+    let plan = model.obstacle_to_planning().is_none().then(|| model.plan(&shapes)).transpose()?;
+    let work_size = plan.map(|plan| plan.work_size());
+    let report = Report { model, inputs: &tensors, work_size, load, times, profile };
     Ok(if args.json { format!("{:#}\n", report.as_json()) } else { report.as_text() })
 }
 
 fn make_up(input: &TensorInfo, memory_limit: usize) -> Result<Tensor> {
     let name = &input.name;
+    ensure!(input.ranked, "input {name:?} may have any shape; use --input-shape or --input");
     let fixed = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
     let shape: Vec<_> = input.shape.iter().map(|axis| fixed(axis).unwrap_or(1)).collect();
     if input.shape.iter().any(|axis| fixed(axis).is_none()) {
@@ -95,14 +98,14 @@ fn make_up(input: &TensorInfo, memory_limit: usize) -> Result<Tensor> {
 fn measure(
     args: &Args,
     session: &Session,
-    inputs: &[(&str, TensorView<'_>)],
+    inputs: &[(&str, DatumView<'_>)],
     mut profile: Option<&mut Profile>,
 ) -> Result<Vec<Duration>> {
     let progress = Progress::share("Timing");
     let report = progress.reporter();
     for _ in 0..args.warmup {
         report(0, 1);
-        session.run(inputs)?;
+        session.run_data(inputs, RunOptions::new())?;
     }
     let (mut times, first_start) = (Vec::new(), Instant::now());
     loop {
@@ -111,7 +114,7 @@ fn measure(
             options = options.observer(profile);
         }
         let start = Instant::now();
-        session.run_with(inputs, options)?;
+        session.run_data(inputs, options)?;
         times.push(start.elapsed());
         let (done, total) = match args.runs {
             Some(runs) => (times.len() as u64, runs.get().into()),
@@ -127,8 +130,9 @@ fn measure(
 
 struct Report<'a> {
     model: &'a Model,
-    inputs: &'a [(&'a str, TensorView<'a>)],
-    work_size: usize,
+    inputs: &'a [(&'a str, Tensor)],
+    /// None for a model that cannot be planned.
+    work_size: Option<usize>,
     load: Duration,
     times: Vec<Duration>,
     profile: Option<Profile>,
@@ -179,7 +183,7 @@ impl Report<'_> {
         let summary = facts(inputs.chain([
             ("engine", describe_engine(self.model)),
             ("weight size", size(self.model.weight_size())),
-            ("work size", size(self.work_size)),
+            ("work size", self.work_size.map_or("depends on the run".into(), size)),
             ("load", format!("{:.1} ms", milliseconds(self.load))),
             ("runs", format!("{} ({:.1} per second)", self.times.len(), self.runs_per_second())),
             ("latency, ms", latency.join(", ")),

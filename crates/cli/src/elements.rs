@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use despina::{DType, Element, Tensor};
 use half::{bf16, f16};
 
@@ -27,7 +27,9 @@ pub fn preview(tensor: &Tensor) -> Result<String> {
         DType::BF16 => show::<bf16>(tensor)?,
         DType::F32 => show::<f32>(tensor)?,
         DType::F64 => show::<f64>(tensor)?,
-        other => bail!("cannot show {other} elements; write them with --outputs"),
+        DType::String => tensor.strings()?.take(PREVIEW).map(|text| format!("{text:?}")).collect(),
+        // Types of 8 bits or fewer, for which Rust has no numbers.
+        _ => tensor.bytes().iter().take(PREVIEW).map(|bits| format!("{bits:#04x}")).collect(),
     };
     if tensor.bytes().len() > PREVIEW * tensor.dtype().size() {
         shown.push("...".into());
@@ -36,7 +38,7 @@ pub fn preview(tensor: &Tensor) -> Result<String> {
 }
 
 /// Floats are the same pseudo-random values in `0..1` each time. Integers and booleans are one,
-/// which is a valid token, an open attention mask and a safe divisor.
+/// which is a valid token, an open attention mask and a safe divisor. Strings are empty.
 pub fn sample(dtype: DType, shape: &[usize]) -> Result<Tensor> {
     let mut tensor = Tensor::zeros(dtype, shape)?;
     let mut random = fastrand::Rng::with_seed(0);
@@ -45,6 +47,7 @@ pub fn sample(dtype: DType, shape: &[usize]) -> Result<Tensor> {
         DType::BF16 => tensor.as_mut_slice()?.fill_with(|| bf16::from_f32(random.f32())),
         DType::F32 => tensor.as_mut_slice()?.fill_with(|| random.f32()),
         DType::F64 => tensor.as_mut_slice()?.fill_with(|| random.f64()),
+        DType::String => {}
         _ => tensor.bytes_mut().iter_mut().step_by(dtype.size()).for_each(|lowest| *lowest = 1),
     }
     Ok(tensor)

@@ -10,6 +10,11 @@ pub fn file_names(tensors: &[TensorInfo]) -> Vec<String> {
     encode_all(&tensors.iter().map(|tensor| tensor.name.as_str()).collect::<Vec<_>>())
 }
 
+/// The file of one part of a container.
+pub fn with_suffix(file_name: &str, suffix: &str) -> String {
+    format!("{}{suffix}.npy", file_name.strip_suffix(".npy").unwrap_or(file_name))
+}
+
 fn encode_all(names: &[&str]) -> Vec<String> {
     let folded: Vec<_> = names.iter().map(|name| name.to_lowercase()).collect();
     let encode = |(index, name): (usize, &&str)| {

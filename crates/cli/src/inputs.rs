@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap_lex::OsStrExt;
-use despina::{Tensor, TensorInfo, TensorView, npy};
+use despina::{Container, DatumView, Tensor, TensorInfo, npy};
 
 use crate::file_names::file_names;
 
@@ -21,12 +21,13 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
-    /// Reads the inputs in the model's order. One that no flag covers comes from `otherwise`.
-    pub fn read(
+    /// Reads the inputs in the model's order. One that no flag covers comes from `otherwise`,
+    /// unless it is optional.
+    pub fn read<'a>(
         &self,
-        inputs: &[TensorInfo],
+        inputs: &'a [TensorInfo],
         mut otherwise: impl FnMut(&TensorInfo) -> Result<Tensor>,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<(&'a str, Tensor)>> {
         if let Some(folder) = &self.inputs {
             let shown = folder.display();
             ensure!(folder.is_dir(), "--inputs {shown} is not a folder; for a file, use --input");
@@ -37,13 +38,28 @@ impl InputArgs {
             let repeated = files[index].replace(file.to_owned()).is_some();
             ensure!(!repeated, "--input gives {:?} twice", inputs[index].name);
         }
-        let read = |((input, file), file_name): ((&TensorInfo, Option<PathBuf>), String)| match file
-            .or_else(|| Some(self.inputs.as_ref()?.join(file_name)))
-        {
-            Some(file) => npy::read(file).with_context(|| format!("input {:?}", input.name)),
-            None => otherwise(input),
-        };
-        inputs.iter().zip(files).zip(file_names(inputs)).map(read).collect()
+        let mut tensors = Vec::new();
+        for ((input, file), file_name) in inputs.iter().zip(files).zip(file_names(inputs)) {
+            let TensorInfo { name, container, .. } = input;
+            let is_optional =
+                matches!(container, Container::OptionalTensor | Container::OptionalSequence);
+            let in_folder = self.inputs.as_ref().map(|folder| folder.join(file_name));
+            let file = file.or(in_folder.filter(|file| !is_optional || file.exists()));
+            if is_optional && file.is_none() {
+                continue;
+            }
+            ensure!(
+                matches!(container, Container::Tensor | Container::OptionalTensor),
+                "input {name:?} takes a {}, which a .npy file cannot hold; run the model from Python or Rust",
+                container.describe(input.dtype).trim_start_matches("optional ")
+            );
+            let tensor = match file {
+                Some(file) => npy::read(file).with_context(|| format!("input {name:?}"))?,
+                None => otherwise(input)?,
+            };
+            tensors.push((name.as_str(), tensor));
+        }
+        Ok(tensors)
     }
 }
 
@@ -64,10 +80,6 @@ fn split<'a>(argument: &'a OsStr, inputs: &[TensorInfo]) -> Result<(usize, &'a P
     }
 }
 
-/// Pairs tensors, in the model's order, with their names.
-pub fn named<'a>(
-    inputs: &'a [TensorInfo],
-    tensors: &'a [Tensor],
-) -> Vec<(&'a str, TensorView<'a>)> {
-    inputs.iter().zip(tensors).map(|(input, tensor)| (input.name.as_str(), tensor.view())).collect()
+pub fn views<'a>(inputs: &'a [(&str, Tensor)]) -> Vec<(&'a str, DatumView<'a>)> {
+    inputs.iter().map(|(name, tensor)| (*name, DatumView::Tensor(tensor.view()))).collect()
 }

@@ -7,6 +7,7 @@ mod file_names;
 mod inputs;
 mod inspect;
 mod options;
+mod outputs;
 mod profile;
 mod progress;
 mod run;

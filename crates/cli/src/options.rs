@@ -78,12 +78,19 @@ pub struct SessionArgs {
     /// Run each operator on its own
     #[arg(long, help_heading = "Engine")]
     no_fusion: bool,
+
+    /// Make random operators give the same numbers each time
+    #[arg(long, value_name = "NUMBER", help_heading = "Engine")]
+    seed: Option<u64>,
 }
 
 impl SessionArgs {
     pub fn options(&self) -> Result<Options> {
-        let options =
+        let mut options =
             self.model.options()?.threads(self.threads.unwrap_or(0)).fusion(!self.no_fusion);
+        if let Some(seed) = self.seed {
+            options = options.seed(seed);
+        }
         Ok(match self.memory_limit {
             Some(bytes) => options.memory_limit(bytes),
             None => options,

@@ -4,19 +4,21 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use despina::npy;
+use despina::{RunOptions, npy};
 
 use crate::elements::preview;
-use crate::file_names::file_names;
-use crate::inputs::{InputArgs, named};
+use crate::file_names::{file_names, with_suffix};
+use crate::inputs::{InputArgs, views};
 use crate::options::SessionArgs;
+use crate::outputs::{Part, parts};
 use crate::progress::Progress;
 use crate::terminal::{table, tensor_type};
 
 /// Run a model once on .npy files
 ///
 /// In a folder, each tensor is NAME.npy, with any '/', '\' or '%' in its name written as %2F, %5C
-/// or %25.
+/// or %25. A sequence is written as NAME%item0.npy and so on, and maps as NAME%keys.npy and
+/// NAME%values.npy.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -39,10 +41,12 @@ pub fn execute(args: &Args) -> Result<String> {
     let model = session.model();
     let _progress = Progress::spinner("Running");
     let inputs = args.inputs.read(model.inputs(), |input| {
-        let (name, wanted) = (&input.name, tensor_type(input.dtype, &input.shape));
+        let (name, dtype) = (&input.name, input.dtype);
+        let wanted =
+            if input.ranked { tensor_type(dtype, &input.shape) } else { dtype.to_string() };
         bail!("input {name:?} ({wanted}) has no file; use --inputs DIR or --input NAME=FILE")
     })?;
-    let tensors = session.run(&named(model.inputs(), &inputs))?;
+    let data = session.run_data(&views(&inputs), RunOptions::new())?;
 
     if let Some(folder) = &args.outputs {
         fs::create_dir_all(folder)
@@ -50,16 +54,27 @@ pub fn execute(args: &Args) -> Result<String> {
     }
     let mut rows = Vec::new();
     let outputs = model.outputs().iter().zip(file_names(model.outputs()));
-    for ((output, file_name), tensor) in outputs.zip(&tensors) {
-        let result = match &args.outputs {
-            Some(folder) => {
-                let file = folder.join(file_name);
-                npy::write(&file, tensor.view())?;
-                file.display().to_string()
-            }
-            None => preview(tensor)?,
-        };
-        rows.push([output.name.clone(), tensor_type(tensor.dtype(), tensor.shape()), result]);
+    for ((output, file_name), datum) in outputs.zip(&data) {
+        let (name, container) = (&output.name, output.container);
+        let parts = parts(container, datum).with_context(|| format!("output {name:?}"))?;
+        if parts.is_empty() {
+            rows.push([name.clone(), container.describe(output.dtype), "empty".into()]);
+        }
+        for Part { suffix, tensor } in parts {
+            let result = match &args.outputs {
+                Some(folder) => {
+                    let file = folder.join(with_suffix(&file_name, &suffix));
+                    npy::write(&file, tensor.view())?;
+                    file.display().to_string()
+                }
+                None => preview(&tensor)?,
+            };
+            rows.push([
+                format!("{name}{suffix}"),
+                tensor_type(tensor.dtype(), tensor.shape()),
+                result,
+            ]);
+        }
     }
     Ok(table(0, rows))
 }

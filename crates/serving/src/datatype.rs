@@ -5,7 +5,7 @@ use despina::DType;
 use crate::config::DataType;
 use crate::{Quoted, Result, failure};
 
-const SPELLINGS: [(DType, &str, DataType); 13] = [
+const SPELLINGS: [(DType, &str, DataType); 14] = [
     (DType::Bool, "BOOL", DataType::TypeBool),
     (DType::U8, "UINT8", DataType::TypeUint8),
     (DType::U16, "UINT16", DataType::TypeUint16),
@@ -19,6 +19,7 @@ const SPELLINGS: [(DType, &str, DataType); 13] = [
     (DType::BF16, "BF16", DataType::TypeBf16),
     (DType::F32, "FP32", DataType::TypeFp32),
     (DType::F64, "FP64", DataType::TypeFp64),
+    (DType::String, "BYTES", DataType::TypeString),
 ];
 
 /// The protocol's name for `dtype`, such as `FP32`.

@@ -38,7 +38,8 @@ pub(crate) fn find(executor: &Executor, max_bytes: usize) -> Option<Vec<NamedTen
     None
 }
 
-/// A tensor of ones or zeros, if there is `room` for it. Its first axis, if open, is `first`.
+/// A tensor of ones or zeros, or of a word or empty strings, if there is `room` for it. Its first
+/// axis, if open, is `first`.
 fn fill(
     spec: &TensorSpec,
     first: usize,
@@ -55,9 +56,10 @@ fn fill(
     let mut tensor = NamedTensor { name, dtype, shape: shape.collect(), data: Bytes::new() };
     let bytes = tensor.byte_size().ok()?;
     *room = room.checked_sub(bytes)?;
-    let count = bytes / dtype.size();
+    let count = tensor.count().ok()?;
     tensor.data = match dtype {
         _ if !ones || count > MAX_ONES => vec![0; bytes],
+        DType::String => b"\x04\0\0\0text".repeat(count),
         DType::F32 => 1f32.to_le_bytes().repeat(count),
         DType::F64 => 1f64.to_le_bytes().repeat(count),
         // JSON cannot carry these, so only zeros can be written down.

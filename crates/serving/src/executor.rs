@@ -5,10 +5,12 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use despina::{RunOptions, Session, Tensor, TensorView};
+use despina::{DType, RunOptions, Session, Tensor, TensorView};
 
 use crate::signature::CheckedRequest;
-use crate::{NamedTensor, Quoted, Response, Result, Signature, TensorSpec, failure};
+use crate::{
+    NamedTensor, Quoted, Response, Result, Signature, TensorSpec, failure, require, strings,
+};
 
 /// A loaded model, shared by all its instances.
 pub(crate) struct Executor {
@@ -36,11 +38,16 @@ impl Executor {
         cancel: &AtomicBool,
     ) -> Result<(Response, Phases)> {
         let start = Instant::now();
-        let copies = request.inputs.iter().map(copy_if_unaligned).collect::<Result<Vec<_>>>()?;
+        let memory_limit = self.session.model().memory_limit();
+        let copies = request.inputs.iter().map(|input| copy_if_needed(input, memory_limit));
+        let copies = copies.collect::<Result<Vec<_>>>()?;
         let mut inputs = Vec::with_capacity(copies.len());
         for (input, copy) in request.inputs.iter().zip(&copies) {
-            let bytes = copy.as_ref().map_or(&input.data[..], Tensor::bytes);
-            inputs.push((&*input.name, TensorView::from_bytes(input.dtype, &input.shape, bytes)?));
+            let view = match copy {
+                Some(copy) => copy.view(),
+                None => TensorView::from_bytes(input.dtype, &input.shape, &input.data)?,
+            };
+            inputs.push((&*input.name, view));
         }
         let specs = || request.outputs.iter().map(|&index| &self.signature.outputs[index]);
         let names: Vec<&str> = specs().map(|spec| &*spec.name).collect();
@@ -57,8 +64,19 @@ impl Executor {
     }
 }
 
-/// Tensors lie in a request's body wherever the text before them happens to end.
-fn copy_if_unaligned(input: &NamedTensor) -> Result<Option<Tensor>> {
+fn copy_if_needed(input: &NamedTensor, memory_limit: usize) -> Result<Option<Tensor>> {
+    if input.dtype == DType::String {
+        // Short strings take many times the room that they did in the request.
+        let needed = input.count()? * (size_of::<String>() + input.dtype.size()) + input.data.len();
+        require!(
+            needed <= memory_limit,
+            "the strings of input {} need {needed} bytes, and the memory limit is {memory_limit}",
+            Quoted(&input.name)
+        );
+        let texts = strings::split(&input.data).map(|text| text.map(String::from));
+        return Ok(Some(Tensor::from_strings(&input.shape, texts.collect::<Result<_>>()?)?));
+    }
+    // Tensors lie in a request's body wherever the text before them happens to end.
     if input.data.as_ptr().addr().is_multiple_of(input.dtype.size()) {
         return Ok(None);
     }
@@ -79,6 +97,12 @@ fn present(spec: &TensorSpec, tensor: Tensor, batch_size: Option<usize>) -> Resu
              batch, list the inputs and outputs in config.pbtxt with max_batch_size: 0"
         ));
     }
-    let (name, dtype) = (spec.name.clone(), spec.dtype);
-    Ok(NamedTensor { name, dtype, shape, data: Bytes::from_owner(tensor) })
+    let data = if spec.dtype == DType::String {
+        let mut data = Vec::new();
+        tensor.strings()?.try_for_each(|text| strings::push(&mut data, text.as_bytes()))?;
+        data.into()
+    } else {
+        Bytes::from_owner(tensor)
+    };
+    Ok(NamedTensor { name: spec.name.clone(), dtype: spec.dtype, shape, data })
 }

@@ -18,6 +18,7 @@ mod scheduler;
 mod server;
 mod signature;
 mod statistics;
+pub mod strings;
 
 pub use error::{Code, Error, Quoted, Result};
 pub use model::Model;

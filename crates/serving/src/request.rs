@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use despina::DType;
 
-use crate::{Quoted, Result, datatype, failure, require};
+use crate::{Quoted, Result, datatype, failure, require, strings};
 
 /// The engine's own limit, applied first so that no message has to print a longer shape.
 const MAX_RANK: usize = 32;
@@ -14,7 +14,7 @@ pub struct NamedTensor {
     pub name: String,
     pub dtype: DType,
     pub shape: Vec<usize>,
-    /// Little-endian and row-major, at any alignment.
+    /// Little-endian and row-major, at any alignment. For text, see [`strings`].
     pub data: Bytes,
 }
 
@@ -31,9 +31,18 @@ impl NamedTensor {
         Ok(Self { name, dtype, shape, data: Bytes::new() })
     }
 
-    /// The bytes that the type and shape call for.
-    pub fn byte_size(&self) -> Result<usize> {
-        let size = self.shape.iter().try_fold(self.dtype.size(), |size, &n| size.checked_mul(n));
+    /// The elements that the shape calls for.
+    pub fn count(&self) -> Result<usize> {
+        Ok(self.byte_size()? / self.element_size())
+    }
+
+    fn element_size(&self) -> usize {
+        if self.dtype == DType::String { strings::LENGTH_SIZE } else { self.dtype.size() }
+    }
+
+    /// The bytes that the type and shape call for, where any strings are empty.
+    pub(crate) fn byte_size(&self) -> Result<usize> {
+        let size = self.shape.iter().try_fold(self.element_size(), |size, &n| size.checked_mul(n));
         size.ok_or_else(|| {
             let (name, shape) = (Quoted(&self.name), &self.shape);
             failure!(InvalidArgument, "the size of input {name} overflows: its shape is {shape:?}")

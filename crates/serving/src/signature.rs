@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use despina::DType;
 
-use crate::{NamedTensor, Quoted, Request, Result, datatype, failure, require};
+use crate::{NamedTensor, Quoted, Request, Result, datatype, failure, require, strings};
 
 /// In a shape, an axis of any size.
 pub(crate) const ANY: i64 = -1;
@@ -111,6 +111,10 @@ impl Signature {
             let others = *batch_size.get_or_insert(rows);
             require!(rows == others, "input {name} has a batch of {rows}, but others of {others}");
         }
+        if input.dtype == DType::String {
+            let checked = strings::check(&input.data, input.count()?);
+            return checked.map(|()| model_shape).map_err(|e| e.at(format_args!("input {name}")));
+        }
         let (needed, found) = (input.byte_size()?, input.data.len());
         require!(
             needed == found,
@@ -134,6 +138,7 @@ impl Signature {
     }
 
     /// Takes bare `data` as one item of the model's only input, and works out its shape.
+    /// Text is one string, with no length before it.
     pub fn sole_input(&self, data: Bytes) -> Result<NamedTensor> {
         let [spec] = &self.inputs[..] else {
             let count = self.inputs.len();
@@ -146,7 +151,11 @@ impl Signature {
         // The absolute value starts each open axis at 1.
         let shape = spec.shape.iter().map(|size| size.unsigned_abs() as usize).collect();
         let mut input = NamedTensor { name: spec.name.clone(), dtype: spec.dtype, shape, data };
-        if let Some(axis) = deduced {
+        if spec.dtype == DType::String {
+            let mut element = Vec::new();
+            strings::push(&mut element, &input.data)?;
+            input.data = element.into();
+        } else if let Some(axis) = deduced {
             input.shape[axis] = input.data.len().checked_div(input.byte_size()?).unwrap_or(0);
         }
         Ok(input)

@@ -3,6 +3,8 @@
 //! The format has no name for bfloat16. NumPy stores an `ml_dtypes.bfloat16` array as two-byte
 //! opaque elements (`<V2`), and so does this module.
 
+mod text;
+
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -10,6 +12,7 @@ use std::path::Path;
 use crate::file::write_whole;
 use crate::shape::{byte_size, offset, strides};
 use crate::{ALIGNMENT, Context, DType, Result, Tensor, TensorView, bail, ensure, error};
+use text::Text;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -27,7 +30,14 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
 /// Writes a file, whole or not at all.
 pub fn write(path: impl AsRef<Path>, tensor: TensorView<'_>) -> Result<()> {
     write_whole(path.as_ref(), |file| {
-        file.write_all(&encode_header(tensor)?)?;
+        if tensor.dtype() == DType::String {
+            let width = text::width(tensor)?;
+            file.write_all(&encode_header(tensor, &format!("U{width}")))?;
+            return text::write(file, tensor, width);
+        }
+        let code = type_code(tensor.dtype())
+            .ok_or_else(|| error!(Unsupported, "a .npy file cannot hold {}", tensor.dtype()))?;
+        file.write_all(&encode_header(tensor, &code))?;
         Ok(file.write_all(tensor.bytes())?)
     })
 }
@@ -45,37 +55,43 @@ fn type_code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
-fn encode_header(tensor: TensorView<'_>) -> Result<Vec<u8>> {
+fn encode_header(tensor: TensorView<'_>, code: &str) -> Vec<u8> {
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
-    let code = type_code(tensor.dtype())
-        .ok_or_else(|| error!(Unsupported, "a .npy file cannot hold {}", tensor.dtype()))?;
     let axes: String = tensor.shape().iter().map(|axis| format!("{axis}, ")).collect();
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({axes})}}");
     let prefix = MAGIC.len() + 4;
     let length = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
     let text = format!("{text:<width$}\n", width = length - 1);
     // The limit on rank keeps the length within the 16 bits of version 1.0.
-    Ok([MAGIC, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat())
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat()
 }
 
 /// `file_size` is unknown for a pipe.
 fn decode(mut file: impl Read, file_size: Option<u64>) -> Result<Tensor> {
     let (header, data_start) = read_header(&mut file)?;
     let Header { dtype, shape, .. } = &header;
-    let needed = byte_size(*dtype, shape)?;
+    let needed = match header.text {
+        Some(text) => byte_size(DType::U8, shape)?.saturating_mul(text.size),
+        None => byte_size(*dtype, shape)?,
+    };
     let truncated =
         || error!(InvalidInput, "the file is cut short: {dtype}{shape:?} takes {needed} bytes");
     if file_size.is_some_and(|size| size.saturating_sub(data_start) < needed as u64) {
         return Err(truncated());
     }
-    let mut tensor = Tensor::zeros(*dtype, shape)?;
+    let mut tensor = match header.text {
+        Some(_) => Tensor::zeros(DType::U8, &[needed])?,
+        None => Tensor::zeros(*dtype, shape)?,
+    };
     file.read_exact(tensor.bytes_mut()).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => truncated(),
         _ => error.into(),
     })?;
     let ends_here = read_up_to(&mut file, 1)?.is_empty();
     ensure!(ends_here, InvalidInput, "more data follows {dtype}{shape:?}; save one array per file");
-    if header.big_endian {
+    if let Some(text) = header.text {
+        tensor = Tensor::from_strings(shape, text.decode(tensor.bytes(), header.big_endian)?)?;
+    } else if header.big_endian {
         tensor.bytes_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     if header.fortran_order { to_row_major(&tensor) } else { Ok(tensor) }
@@ -85,7 +101,7 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
     let (shape, size) = (stored.shape(), stored.dtype().size());
     let mut stored_strides = strides(&shape.iter().rev().copied().collect::<Vec<_>>());
     stored_strides.reverse();
-    let mut tensor = Tensor::zeros(stored.dtype(), shape)?;
+    let mut tensor = stored.view().to_tensor()?;
     for (index, element) in tensor.bytes_mut().chunks_exact_mut(size).enumerate() {
         let start = offset(index, shape, &stored_strides) * size;
         element.copy_from_slice(&stored.bytes()[start..][..size]);
@@ -101,6 +117,7 @@ fn read_up_to(file: &mut impl Read, count: u64) -> Result<Vec<u8>> {
 
 struct Header {
     dtype: DType,
+    text: Option<Text>,
     big_endian: bool,
     fortran_order: bool,
     shape: Vec<usize>,
@@ -164,11 +181,13 @@ fn parse_header(text: &str) -> Result<Header> {
         .and_then(|axes| axes.split_terminator(',').map(axis).collect())
         .ok_or_else(|| damaged("shape"))?;
     let big_endian = descr.starts_with('>');
-    Ok(Header { dtype: parse_type(descr)?, big_endian, fortran_order, shape })
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    let text = Text::parse(code);
+    let dtype = if text.is_some() { DType::String } else { parse_type(descr, code)? };
+    Ok(Header { dtype, text, big_endian, fortran_order, shape })
 }
 
-fn parse_type(descr: &str) -> Result<DType> {
-    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+fn parse_type(descr: &str, code: &str) -> Result<DType> {
     DType::ALL
         .iter()
         .copied()
@@ -176,14 +195,13 @@ fn parse_type(descr: &str) -> Result<DType> {
         .ok_or_else(|| {
             let elements = match code.chars().next() {
                 Some('O') => "pickled Python objects",
-                Some('U' | 'S') => "strings",
                 Some('c') => "complex numbers",
                 Some('M' | 'm') => "dates or durations",
                 _ => "elements of an unsupported type",
             };
             error!(
                 InvalidInput,
-                "the array holds {elements} ({descr:?}); save it with a numeric type"
+                "the array holds {elements} ({descr:?}); save it with a numeric type, or as str"
             )
         })
 }
@@ -227,7 +245,10 @@ mod tests {
             (file(4, "'<f4'", "False", "()", &[0; 4]), "version 4.0"),
             ([MAGIC, &[2, 0, 255, 255, 255, 255]].concat(), "claims 4294967295 bytes"),
             (file(1, "'|O'", "False", "(1,)", &[0; 8]), "pickled Python objects"),
-            (file(1, "'<U1'", "False", "(1,)", &[0; 4]), "strings"),
+            (file(1, "'<U1'", "False", "(1,)", &[0, 0xd8, 0, 0]), "string 0 is not Unicode"),
+            (file(1, "'|S1'", "False", "(2,)", &[0, 0xff]), "string 1 is not Unicode"),
+            (file(1, "'<U0'", "False", "(1000000000,)", &[]), "unsupported type"),
+            (file(1, "'<U1000000000000'", "False", "(1000000000,)", &[]), "cut short"),
             (file(1, "[('a', '<f4')]", "False", "(1,)", &[0; 4]), "named fields"),
             (file(1, "'<f4'", "0", "(1,)", &[0; 4]), "no valid 'fortran_order'"),
             (floats("(-1,)", &[]), "no valid 'shape'"),

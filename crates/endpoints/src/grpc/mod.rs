@@ -1,6 +1,7 @@
 //! The gRPC door: `inference.GRPCInferenceService` and the standard health service.
 
 mod bounded;
+mod contents;
 mod infer;
 
 pub(crate) mod messages {

@@ -60,7 +60,7 @@ fn infer_command(model: &Model, base: &str, max_input_size: usize) -> Option<Str
 }
 
 fn is_piped(input: &NamedTensor) -> bool {
-    let is_large = input.data.len() / input.dtype.size() > MAX_SPELLED_ZEROS;
+    let is_large = input.count().is_ok_and(|count| count > MAX_SPELLED_ZEROS);
     (is_large || !elements::fits_json(input.dtype)) && input.data.iter().all(|&byte| byte == 0)
 }
 

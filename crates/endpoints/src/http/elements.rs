@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use bytemuck::{NoUninit, Pod};
 use despina::DType;
-use despina_serving::{Quoted, Result, datatype, failure, require};
+use despina_serving::{Quoted, Result, datatype, failure, require, strings};
 use serde::Serialize;
 
 /// JSON has no such numbers, but Triton and Python read and write these words.
@@ -53,6 +53,7 @@ pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Vec<u8>> 
         DType::I64 => array.parse(|text| text.parse::<i64>().ok()),
         DType::F32 => array.parse(|text| float(text, f32::is_finite)),
         DType::F64 => array.parse(|text| float(text, f64::is_finite)),
+        DType::String => array.parse_strings(),
         _ => {
             let name = datatype::name(dtype);
             Err(failure!(InvalidArgument, "JSON cannot carry {name}; send it as binary data"))
@@ -80,9 +81,29 @@ struct Array<'a> {
     count: usize,
 }
 
+fn is_between(character: char) -> bool {
+    matches!(character, '[' | ']' | ',' | ' ' | '\t' | '\r' | '\n')
+}
+
 impl Array<'_> {
+    /// Their number is checked with that of strings from the other doors.
+    fn parse_strings(&self) -> Result<Vec<u8>> {
+        let (mut bytes, mut rest) = (Vec::new(), self.text);
+        for index in 0usize.. {
+            rest = rest.trim_start_matches(is_between);
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+            let Some(value) = values.next() else { break };
+            let value = value.map_err(|_| {
+                let text = Quoted(rest.split(is_between).next().unwrap_or_default());
+                failure!(InvalidArgument, "element {index}, {text}, is not a valid string")
+            })?;
+            strings::push(&mut bytes, value.as_bytes())?;
+            rest = &rest[values.byte_offset()..];
+        }
+        Ok(bytes)
+    }
+
     fn parse<T: NoUninit>(&self, parse_element: impl Fn(&str) -> Option<T>) -> Result<Vec<u8>> {
-        let is_between = |c| matches!(c, '[' | ']' | ',' | ' ' | '\t' | '\r' | '\n');
         let mut elements = self.text.split(is_between).filter(|text| !text.is_empty());
         // The shape is only a claim; an element takes at least two characters.
         let mut bytes = Vec::with_capacity(self.count.min(self.text.len() / 2) * size_of::<T>());
@@ -114,6 +135,9 @@ pub(super) fn write(out: &mut Vec<u8>, dtype: DType, data: &[u8]) -> io::Result<
         // As doubles, so that a client that reads doubles gets the exact values.
         DType::F32 => write_array(out, data, |out, value: f32| write_float(out, value.into())),
         DType::F64 => write_array(out, data, write_float),
+        DType::String => write_list(out, strings::split(data), |out, text| {
+            write_plain(out, text.map_err(io::Error::other)?)
+        }),
         _ => Err(io::Error::other(format!("JSON cannot carry {dtype}"))),
     }
 }
@@ -123,12 +147,21 @@ fn write_array<T: Pod>(
     data: &[u8],
     write_element: impl Fn(&mut Vec<u8>, T) -> io::Result<()>,
 ) -> io::Result<()> {
+    let elements = data.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned);
+    write_list(out, elements, write_element)
+}
+
+fn write_list<T>(
+    out: &mut Vec<u8>,
+    elements: impl Iterator<Item = T>,
+    write_element: impl Fn(&mut Vec<u8>, T) -> io::Result<()>,
+) -> io::Result<()> {
     out.push(b'[');
-    for (index, bytes) in data.chunks_exact(size_of::<T>()).enumerate() {
+    for (index, element) in elements.enumerate() {
         if index > 0 {
             out.push(b',');
         }
-        write_element(out, bytemuck::pod_read_unaligned(bytes))?;
+        write_element(out, element)?;
     }
     out.write_all(b"]")
 }

@@ -203,7 +203,7 @@ impl Input<'_> {
         let parameters = self.parameters.unwrap_or_default();
         parameters.check(|key| parameters::check_on_tensor(&self.name, key))?;
         let mut tensor = NamedTensor::describe(self.name, &self.datatype, &self.shape)?;
-        let count = tensor.byte_size()? / tensor.dtype.size();
+        let count = tensor.count()?;
         let data = match (self.data, parameters.get("binary_data_size", "a count of bytes")?) {
             (Some(data), None) => elements::parse(data.get(), tensor.dtype, count).map(Bytes::from),
             (None, Some(size)) if size <= binary.len() => Ok(binary.split_to(size)),

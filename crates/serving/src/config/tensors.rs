@@ -1,6 +1,6 @@
 //! Completes the configured inputs, outputs and batch size from the model, and holds them to it.
 
-use despina::{Axis, TensorInfo};
+use despina::{Axis, Container, TensorInfo};
 
 use super::model_config::SchedulingChoice;
 use super::{DataType, ModelConfig, ModelDynamicBatching, ModelTensorReshape};
@@ -59,8 +59,12 @@ fn complete_batching(config: &mut ModelConfig, model: &despina::Model, default: 
     if !config.input.is_empty() && !config.output.is_empty() {
         return Ok(());
     }
-    let tensors = || model.inputs().iter().chain(model.outputs());
-    let can_batch = tensors().all(has_open_first_axis) && !model.inputs().is_empty();
+    // A container is either left out of the configuration, or refused later.
+    let outputs = || model.outputs().iter().filter(|info| info.container == Container::Tensor);
+    let tensors = || model.inputs().iter().chain(outputs());
+    let can_batch = tensors().all(has_open_first_axis)
+        && !model.inputs().is_empty()
+        && outputs().all(|output| follows_the_inputs(output, model));
     let lists_every_axis = entries!(config.input).chain(entries!(config.output)).any(|entry| {
         let shape = entry.reshape.as_ref().map_or(&*entry.dims, |reshape| &reshape.shape);
         tensors().any(|info| info.name == entry.name && info.shape.len() == shape.len())
@@ -78,6 +82,14 @@ fn complete_batching(config: &mut ModelConfig, model: &despina::Model, default: 
 
 fn has_open_first_axis(info: &TensorInfo) -> bool {
     matches!(info.shape.first(), Some(Axis::Open(_)))
+}
+
+/// Whether an open first axis can be taken for the batch. Where data can decide a size, as it does
+/// the number of a detector's boxes, only an input's name for the axis shows that.
+fn follows_the_inputs(output: &TensorInfo, model: &despina::Model) -> bool {
+    let first = output.shape.first().filter(|axis| matches!(axis, Axis::Open(Some(_))));
+    model.obstacle_to_planning().is_none()
+        || first.is_some() && model.inputs().iter().any(|input| input.shape.first() == first)
 }
 
 fn complete_all<'a>(
@@ -104,9 +116,18 @@ fn complete_all<'a>(
 fn complete(entry: Entry<'_>, info: &TensorInfo, is_batched: bool) -> Result<TensorSpec> {
     complete_type(entry.data_type, info)?;
     let size = |axis: &Axis| if let Axis::Fixed(size) = axis { *size as i64 } else { ANY };
-    let actual: Vec<i64> = info.shape.iter().map(size).collect();
+    let actual: Vec<i64> = if info.ranked {
+        info.shape.iter().map(size).collect()
+    } else {
+        require!(
+            !entry.dims.is_empty(),
+            "the model does not say how many axes it has, so config.pbtxt must give its dims"
+        );
+        let item = entry.reshape.as_ref().map_or(&*entry.dims, |reshape| &reshape.shape);
+        vec![ANY; usize::from(is_batched) + item.len()]
+    };
     require!(
-        !is_batched || has_open_first_axis(info),
+        !is_batched || actual.first() == Some(&ANY),
         "its shape {actual:?} has no variable first axis to batch on, so max_batch_size must be 0"
     );
     let batch = &actual[..usize::from(is_batched)];
@@ -141,8 +162,16 @@ fn complete(entry: Entry<'_>, info: &TensorInfo, is_batched: bool) -> Result<Ten
 }
 
 fn complete_type(configured: &mut i32, info: &TensorInfo) -> Result<()> {
-    let actual = datatype::in_config(info.dtype)
-        .ok_or_else(|| failure!(Unsupported, "the protocol cannot carry {}", info.dtype))?;
+    let actual = datatype::in_config(info.dtype).filter(|_| info.container == Container::Tensor);
+    let actual = actual.ok_or_else(|| {
+        let hint = match info.container {
+            Container::MapSequence(_) => {
+                "; export the model with zipmap=False, or list only its other outputs in config.pbtxt"
+            }
+            _ => "",
+        };
+        failure!(Unsupported, "the protocol cannot carry {}{hint}", info.container.describe(info.dtype))
+    })?;
     if *configured == i32::from(DataType::TypeInvalid) {
         *configured = actual.into();
     }
