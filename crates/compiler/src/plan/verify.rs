@@ -66,7 +66,8 @@ impl Memory<'_> {
             let size = self.tensors[slot].shape.iter().product::<usize>()
                 * program.slots[slot].fact.dtype.size();
             ensure!(self.region(slot).1.len() == size, Internal, "an output has the wrong size");
-            let viewed = size == 0 || self.region(slot) == self.region(inputs[0]);
+            let viewed =
+                size == 0 || inputs.first().is_some_and(|&x| self.region(x) == self.region(slot));
             ensure!(scratch.is_some() || viewed, Internal, "nothing writes an output");
         }
         if let Some((scratch, needed)) = scratch {
