@@ -17,6 +17,7 @@ const BUFFER_BYTES: usize = 4096;
 const CHUNK: usize = 8;
 
 type Buffer = [u64; BUFFER_BYTES / 8 + CHUNK];
+type Line<'a, const N: usize> = dyn Fn([&[u8]; N], &mut [u8]) + Sync + 'a;
 
 /// Where each of `N` inputs has the elements of an output.
 #[derive(Clone, Debug)]
@@ -55,7 +56,7 @@ impl<const N: usize> Broadcast<N> {
         inputs: [&[u8]; N],
         (output, element): (&mut [u8], usize),
         takes_scalars: bool,
-        line: &(dyn Fn([&[u8]; N], &mut [u8]) + Sync),
+        line: &Line<N>,
     ) {
         cpu.for_each_costly_part(output, element, 1, |mut first, mut output| {
             let mut buffers = [const { None }; N];

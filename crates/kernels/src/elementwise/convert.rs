@@ -57,6 +57,7 @@ impl Conversion {
     }
 
     /// On this thread. Both slices are aligned, and hold the same number of elements.
+    #[allow(clippy::unnecessary_cast, reason = "`with_primitive` has the target among its types")]
     pub fn convert(self, isa: Isa, input: &[u8], output: &mut [u8]) {
         let Self { from, to, saturate, rounding } = self;
         let through = |middle, output| self.through(isa, middle, input, output);
