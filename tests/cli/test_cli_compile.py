@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from graphs import Graph
+from onnx import save
 from sample_models import assert_matches_onnxruntime, encoder, encoder_inputs, identity, unsupported
 
 
@@ -54,6 +56,44 @@ def test_inspect_describes_an_open_model(cli):
         assert part in text
 
 
+def test_inspect_counts_the_arithmetic(cli):
+    # The model's one product is of [3 * 7, 16] by [16, 16].
+    report = inspect(cli, "encoder.onnx", "--input-shape", "ids:3,7")
+    assert (report["runs"], report["missing"], report["flops"]) == (True, [], 2 * 21 * 16 * 16)
+
+
+def test_inspect_names_what_keeps_a_model_from_being_sized(cli):
+    g = Graph()
+    save(g.model(g.NonZero(g.input(np.ones(3, np.float32)))), "m.onnx")
+    report = inspect(cli, "m.onnx")
+    assert (report["runs"], report["work_size"], report["flops"]) == (True, None, None)
+    assert 'node "NonZero_0"' in report["obstacle_to_planning"]
+    assert report["obstacle_to_planning"] in cli.ok("inspect", "m.onnx")
+
+
+def test_inspect_lists_all_that_is_missing(cli):
+    g = Graph()
+    x = g.input(np.ones(3, np.float32))
+    save(g.model(g.Relu(g.Levitate(g.Levitate(x))), g.Abs(x, sign=1)), "m.onnx")
+    result = cli.start("inspect", "m.onnx", "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["runs"], report["unchecked"]) == (1, False, 1)
+    assert report["operators"] == {"Abs": 1, "Levitate": 2, "Relu": 1}
+    assert [(missing["what"], missing["names"]) for missing in report["missing"]] == [
+        ("Abs", ["Abs_3"]),
+        ("Levitate", ["Levitate_0", "Levitate_1"]),
+    ]
+    result = cli.start("inspect", "m.onnx")
+    assert b"2 Levitate" in result.stdout and b'attribute "sign"' in result.stderr
+
+
+@pytest.mark.parametrize("command", ["compile -o out.om", "run", "bench"])
+def test_an_unsupported_model_is_explained(cli, command):
+    Path("bad.onnx").write_bytes(unsupported())
+    assert "Levitate" in cli.error(*command.split(), "bad.onnx")
+    assert not Path("out.om").exists()
+
+
 def test_a_flag_wins_over_the_environment(cli):
     one = {"DESPINA_THREADS": "1"}
     assert inspect(cli, "encoder.onnx", env=one)["threads"] == 1
@@ -77,9 +117,8 @@ def test_names_cannot_steer_the_terminal(cli):
         (b"", "empty"),
         (encoder()[:1000], "bad.onnx"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "LFS"),
-        (unsupported(), "Levitate"),
     ],
-    ids=["missing", "empty", "truncated", "pointer", "unsupported"],
+    ids=["missing", "empty", "truncated", "pointer"],
 )
 def test_a_bad_model_is_explained(cli, command, content, cause):
     if content is not None:

@@ -2,11 +2,12 @@
 
 import subprocess
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from graphs import Graph, assert_same, f32, floats, i64
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 import despina
 
@@ -81,6 +82,48 @@ def test_weights_in_typed_fields(dtype, count):
     assert_same(g.session(g.Constant(value=tensor)).run(None, {})[0], values)
 
 
+@pytest.mark.parametrize("name", ["int4", "uint2", "float4_e2m1fn", "float6_e2m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("count", [3, 2001])
+@pytest.mark.parametrize("raw", [False, True])
+def test_narrow_weights_survive_an_om_file(despina_bin, tmp_path, name, count, raw):
+    values = (np.abs(floats(count)) * 2).clip(0, 3).astype(getattr(ml_dtypes, name))
+    code = helper.np_dtype_to_tensor_dtype(values.dtype)
+    tensor = numpy_helper.from_array(values) if raw else helper.make_tensor("", code, [count], values)
+    g = Graph(25)
+    onnx.save(g.model(g.Constant(value=tensor)), tmp_path / "m.onnx")
+    subprocess.check_call([despina_bin, "compile", "m.onnx", "-o", "m.om"], cwd=tmp_path)
+    for file in ["m.onnx", "m.om"]:
+        assert_same(despina.InferenceSession(tmp_path / file).run(None, {})[0], values)
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_weights(indices):
+    def run(indices):
+        parts = [numpy_helper.from_array(f32([7, 8]), "w"), numpy_helper.from_array(i64(indices))]
+        g = Graph()
+        model = g.model(g.Neg("w"))
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [2, 3]))
+        return despina.InferenceSession(model.SerializeToString()).run(None, {})[0]
+
+    assert_same(run(indices), -f32([[0, 7, 0], [0, 0, 8]]))
+    with pytest.raises(despina.InvalidGraph, match="do not fit"):
+        run(i64(indices) + 1)
+
+
+def test_half_precision_weights_stay_small_in_the_file_and_fuse(despina_bin, tmp_path):
+    g = Graph()
+    x, weights, bias = (floats(*shape).astype(np.float16) for shape in [(4, 100), (100, 100), [100]])
+    onnx.save(g.model(g.Relu(g.Add(g.MatMul(g.input(x), weights), bias))), tmp_path / "m.onnx")
+    subprocess.check_call([despina_bin, "compile", "m.onnx", "-o", "m.om"], cwd=tmp_path)
+    assert (tmp_path / "m.om").stat().st_size < 21_000
+    (got,) = despina.InferenceSession(tmp_path / "m.om").run(None, g.feeds)
+    want = np.maximum(x.astype(float) @ weights.astype(float) + bias, 0)
+    # One rounding to 11 bits at the end, and none on the way.
+    np.testing.assert_allclose(got, want, rtol=2**-11, atol=1e-5)
+    profile = [despina_bin, "bench", "m.om", "--profile", "--runs=1"]
+    assert b"MatMul+Add+Relu" in subprocess.check_output(profile, cwd=tmp_path)
+
+
 def test_unsorted_nodes_and_weights_listed_as_inputs():
     g = Graph()
     x = g.Mul(g.Add(g.input(floats(3)), floats(3)), g.Constant(value_floats=[1.0, 2.0, 3.0]))
@@ -95,27 +138,45 @@ def test_axes_called_question_mark_are_not_tied():
     g.check(g.Relu(g.input(floats(2, 5), ["?", "?"])), g.Relu(g.input(floats(3, 4), [-1, None])))
 
 
+def tied_model():
+    g = Graph()
+    a, b = g.input(floats(2, 3), ["n", 3]), g.input(floats(5, 3), ["n", 3])
+    # With the tie, the comparison folds to a constant.
+    return g, [g.Concat(a, b, axis=0), g.Equal(g.Shape(a), g.Shape(b)), g.MatMul(a, floats(3, 400))]
+
+
+def test_axes_of_one_name_may_differ_where_the_model_allows():
+    g, outputs = tied_model()
+    g.check(*outputs)
+    with pytest.raises(despina.InvalidArgument, match='axis "n" has size 2 in input "x0" and 5'):
+        g.session(g.Add("x0", "x1")).run(None, g.feeds)
+
+
+def test_a_file_that_was_rewritten_is_not_read_again_for_untied_axes(tmp_path):
+    g, outputs = tied_model()
+    onnx.save(g.model(*outputs), tmp_path / "m.onnx")
+    session = despina.InferenceSession(tmp_path / "m.onnx")
+    onnx.save(g.model(g.Neg("x0")), tmp_path / "m.onnx")
+    with pytest.raises(despina.InvalidArgument, match='axis "n" has size'):
+        session.run(None, g.feeds)
+
+
 def test_one_error_lists_every_unsupported_node():
     g = Graph()
     x = g.input(floats(1, 2, 4, 4, 4))
     outputs = [
-        g.Relu(g.Hardmax(g.Hardmax(x))),
+        g.Relu(g.Levitate(g.Levitate(x))),
         g.Relu(x, leak=0.1),
-        g.Conv(g.Unsqueeze(x, i64([0])), floats(2, 1, 1, 1, 1, 1)),
         g.Custom(x, domain="org.example"),
-        g.Reshape(x, g.input(i64([-1]))),
-        g.Identity(g.input(np.array(["text"], object))),
+        g.Identity(g.input(np.array([1j], np.complex64))),
     ]
     with pytest.raises(despina.Unsupported) as refusal:
         g.session(*outputs)
     assert str(refusal.value).splitlines()[1:] == [
-        '  Conv: windows of 4 axes are not supported: "Conv_5"',
-        '  Hardmax: the operator is not supported: "Hardmax_0", "Hardmax_1"',
+        '  Levitate: the operator is not supported: "Levitate_0", "Levitate_1"',
         '  Relu: attribute "leak" is not supported in opset 18: "Relu_3"',
-        "  Reshape: the shape must follow from constants and integer arithmetic on input shapes: "
-        '"Reshape_7"',
-        '  input: type string is not supported: "x2"',
-        '  org.example.Custom: the operator is not supported: "Custom_6"',
+        '  input: type complex64 is not supported: "x1"',
+        '  org.example.Custom: the operator is not supported: "Custom_4"',
         "Later nodes whose types and shapes could not be checked: 2",
     ]
 
@@ -169,8 +230,8 @@ def test_a_size_that_turns_into_minus_one_is_refused_and_not_miscomputed(only_it
 def test_an_unsupported_node_that_no_output_needs_does_no_harm():
     g = Graph()
     x = g.input(floats(3))
-    g.Hardmax(x)
-    g.check(g.Relu(x))
+    g.Levitate(x)
+    assert_same(g.session(g.Neg(x)).run(None, g.feeds)[0], -g.feeds[x])
 
 
 def test_folding_does_not_enlarge_the_weights(despina_bin, tmp_path):

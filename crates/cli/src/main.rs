@@ -14,10 +14,9 @@ mod run;
 mod serve;
 mod terminal;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 
 /// Compile, inspect, run, time and serve ONNX models on the CPU.
@@ -55,9 +54,5 @@ fn execute(command: Command) -> Result<()> {
         Command::Bench(args) => bench::execute(&args)?,
         Command::Serve(args) => return serve::run(args),
     };
-    match io::stdout().write_all(report.as_bytes()) {
-        // The work is done, and a reader such as `head` has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
+    terminal::print(&report)
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use anyhow::Context;
 use indicatif::BinaryBytes;
 use unicode_width::UnicodeWidthStr;
 
@@ -18,6 +19,15 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Writes a result to standard output.
+pub fn print(report: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(report.as_bytes()) {
+        // The work is done, and a reader such as `head` has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
 }
 
 /// Writes a message to standard error.

@@ -1,15 +1,12 @@
 //! Constants. Large ones stay where they are until somebody asks for their bytes.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use despina_ops::{Fact, Op, Operands, SMALL_CONSTANT, evaluate};
-use despina_tensor::{Buffer, Context, Result, Tensor, ensure, error};
+use despina_tensor::{Buffer, Result, Tensor, ensure};
 
 use crate::bits;
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Constant {
@@ -28,48 +25,6 @@ enum Bulk {
         steps: usize,
         cost: usize,
     },
-}
-
-/// Where stored constants are read from.
-#[derive(Clone)]
-pub(crate) enum Store {
-    /// Open but not mapped, so that it takes no memory, and a change to it is no crash.
-    File(Arc<(File, PathBuf)>),
-    Memory(Weak<Bytes>),
-}
-
-/// Keeps the constants that are in memory readable. A loaded model lets go of it.
-#[derive(Clone, Default)]
-pub struct Retained(Vec<Arc<Bytes>>);
-
-impl Retained {
-    pub(crate) fn store(&mut self, bytes: Bytes) -> Store {
-        let bytes = Arc::new(bytes);
-        self.0.push(bytes.clone());
-        Store::Memory(Arc::downgrade(&bytes))
-    }
-}
-
-impl Store {
-    fn read(&self, offset: u64, target: &mut [u8]) -> Result<()> {
-        match self {
-            Self::File(file) => {
-                file.0.read_exact_at(target, offset).context(|| format!("cannot read {:?}", file.1))
-            }
-            Self::Memory(bytes) => {
-                let gone = || {
-                    error!(
-                        InvalidInput,
-                        "a session does not keep the source of its weights; open the model again"
-                    )
-                };
-                target.copy_from_slice(
-                    &bytes.upgrade().ok_or_else(gone)?[offset as usize..][..target.len()],
-                );
-                Ok(())
-            }
-        }
-    }
 }
 
 impl Constant {

@@ -1,17 +1,14 @@
 //! Opening a model, whose format is told by its content.
 
-use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use despina_tensor::memory::map_file;
 use despina_tensor::{Context, Result, bail, ensure, error};
 use prost::Message;
 
-use crate::constant::Store;
-use crate::onnx::{self, External, ModelProto, Tensors};
-use crate::{Retained, Settings, SourceGraph, om};
+use crate::onnx::{self, DataFiles, External, ModelProto, Tensors};
+use crate::store::Store;
+use crate::{Retained, Settings, SourceGraph, Survey, om};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
@@ -35,37 +32,68 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (4, b"ORTM", "this is ONNX Runtime's own .ort format; use the .onnx file that it came from"),
 ];
 
+/// A model as it was opened, with its data files.
+#[derive(Clone)]
+pub struct ModelFile {
+    store: Store,
+    external: External,
+}
+
+/// The graph, with what keeps its constants readable and with what it came from.
+pub type Opened = (SourceGraph, Retained, ModelFile);
+
 /// Reads everything but the bulk of the weights.
-pub fn open(path: &Path, settings: &Settings) -> Result<(SourceGraph, Retained)> {
-    let read = || {
-        let (file, len) = open_regular(path)?;
-        let bytes = if len == 0 { Bytes::new() } else { Bytes::from_owner(map_file(&file)?) };
-        // Beside the path as given: in a Hugging Face cache, the link's target has no neighbours.
-        let external = External::Folder(path.parent().unwrap_or(Path::new("")).into());
-        read_model(
-            bytes,
-            Store::File(Arc::new((file, path.into()))),
-            external,
-            Retained::default(),
-            settings,
-        )
-    };
-    read().context(|| format!("{path:?}"))
+pub fn open(path: &Path, settings: &Settings) -> Result<Opened> {
+    let read = || Ok(ModelFile::open(path)?.read(Retained::default(), settings)??);
+    Result::<_>::context(read(), || format!("{path:?}"))
 }
 
-pub fn parse(bytes: Bytes, settings: &Settings) -> Result<(SourceGraph, Retained)> {
+pub fn parse(bytes: Bytes, settings: &Settings) -> Result<Opened> {
     let mut retained = Retained::default();
-    read_model(bytes.clone(), retained.store(bytes), External::Nowhere, retained, settings)
+    let file = ModelFile { store: retained.store(bytes), external: External::Nowhere };
+    Ok(file.read(retained, settings)??)
 }
 
-/// The file and its length. Opening a pipe would wait for a writer, so that is checked first.
-pub(crate) fn open_regular(path: &Path) -> Result<(File, u64)> {
-    let metadata = path.metadata()?;
-    ensure!(!metadata.is_dir(), Io, "this is a folder, not a file");
-    ensure!(metadata.is_file(), Io, "this is not a regular file");
-    let file = File::open(path)?;
-    let len = file.metadata()?.len();
-    Ok((file, len))
+/// Succeeds for a model that needs something unsupported, too.
+pub fn survey(path: &Path, settings: &Settings) -> Result<Survey> {
+    let read = ModelFile::open(path).and_then(|file| file.read(Retained::default(), settings));
+    Ok(match read.context(|| format!("{path:?}"))? {
+        Ok((source, ..)) => Survey { operators: source.operators(), ..Survey::default() },
+        Err(survey) => survey,
+    })
+}
+
+impl ModelFile {
+    fn open(path: &Path) -> Result<Self> {
+        // Beside the path as given: in a Hugging Face cache, the link's target has no neighbours.
+        let external = External::Folder(DataFiles::new(path.parent().unwrap_or(Path::new(""))));
+        Ok(Self { store: Store::open(path)?.0, external })
+    }
+
+    /// Reads the same model with other settings. An `.om` file has its settings built in.
+    pub fn read_again(&self, settings: &Settings) -> Result<Opened> {
+        self.store.expect_unchanged()?;
+        match &self.external {
+            External::Folder(files) => files.expect_unchanged()?,
+            External::SameFile => bail!(Unsupported, "an .om file cannot be compiled again"),
+            External::Nowhere => {}
+        }
+        Ok(self.clone().read(Retained::default(), settings)??)
+    }
+
+    fn read(mut self, retained: Retained, settings: &Settings) -> Result<Result<Opened, Survey>> {
+        let bytes = self.store.whole()?;
+        let model = if om::is_om(&bytes) {
+            self.external = External::SameFile;
+            om::read(&bytes)?
+        } else {
+            decode_onnx(&bytes)?
+        };
+        let mut tensors = Tensors::new(bytes, self.store.clone(), self.external, retained);
+        let source = onnx::import(model, &mut tensors, settings)?;
+        let file = Self { store: self.store, external: tensors.external };
+        Ok(source.map(|source| (source, tensors.retained, file)))
+    }
 }
 
 pub(crate) fn refuse_lfs_pointer(start: &[u8]) -> Result<()> {
@@ -76,23 +104,6 @@ pub(crate) fn refuse_lfs_pointer(start: &[u8]) -> Result<()> {
         "this is a Git LFS pointer; fetch the real file with `git lfs pull`"
     );
     Ok(())
-}
-
-fn read_model(
-    bytes: Bytes,
-    store: Store,
-    mut external: External,
-    retained: Retained,
-    settings: &Settings,
-) -> Result<(SourceGraph, Retained)> {
-    let model = if om::is_om(&bytes) {
-        external = External::SameFile;
-        om::read(&bytes)?
-    } else {
-        decode_onnx(&bytes)?
-    };
-    let mut tensors = Tensors::new(bytes, store, external, retained);
-    Ok((onnx::import(model, &mut tensors, settings)?, tensors.retained))
 }
 
 fn decode_onnx(bytes: &Bytes) -> Result<ModelProto> {

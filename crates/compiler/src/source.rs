@@ -7,7 +7,7 @@ use despina_tensor::{Container, DType};
 
 use crate::Constant;
 use crate::graph::Graph;
-use crate::onnx::NodeProto;
+use crate::onnx::{NodeProto, count_operators};
 
 pub struct SourceGraph {
     pub(crate) graph: Graph,
@@ -24,10 +24,7 @@ pub struct SourceGraph {
 impl SourceGraph {
     /// How many nodes of each operator there are.
     pub fn operators(&self) -> BTreeMap<String, usize> {
-        let mut counts = BTreeMap::new();
-        let nodes = self.protos.iter().flat_map(NodeProto::with_nested);
-        nodes.for_each(|node| *counts.entry(node.operator()).or_default() += 1);
-        counts
+        count_operators(&self.protos)
     }
 }
 
@@ -37,6 +34,8 @@ pub struct Settings {
     pub shapes: FixedShapes,
     /// For random operators that have no seed of their own. Without it they differ in each load.
     pub seed: Option<u64>,
+    /// Whether open axes of the same name may differ in size.
+    pub untied: bool,
 }
 
 /// Sizes for the open axes of a model's inputs.

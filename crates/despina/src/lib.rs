@@ -34,10 +34,11 @@
 mod model;
 mod options;
 mod session;
+mod ties;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use despina_compiler::{Axis, Metadata, TensorInfo};
+pub use despina_compiler::{Axis, Metadata, Missing, Survey, TensorInfo};
 pub use despina_dump::{Profile, StepProfile};
 pub use despina_runtime::{Observer, Step};
 pub use despina_tensor::{

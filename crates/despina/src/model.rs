@@ -6,13 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use despina_compiler::{self as compiler, FusedGraph, Retained, SourceGraph};
+use despina_compiler::{self as compiler, FusedGraph, ModelFile, Opened, Retained, SourceGraph};
 use despina_ops::Host;
 use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
 use despina_tensor::{Result, ensure, error};
 
-use crate::{Axis, Metadata, Options, Precision, Session, TensorInfo, contain};
+use crate::{Axis, Metadata, Options, Precision, Session, Survey, TensorInfo, contain};
 
 /// A checked and compiled `.onnx` or `.om` model. Opening one reads none of its large weights, and
 /// cloning one is cheap.
@@ -24,6 +24,7 @@ pub struct Model {
 
 struct Compiled {
     source: SourceGraph,
+    file: ModelFile,
     planner: Planner<Host>,
     options: Options,
 }
@@ -39,12 +40,25 @@ impl Model {
         Self::compile(options, || compiler::parse(Bytes::from_owner(bytes), &options.settings))
     }
 
-    fn compile(
-        options: &Options,
-        read: impl FnOnce() -> Result<(SourceGraph, Retained)>,
-    ) -> Result<Self> {
+    /// Says what a model needs and Despina lacks, where [`open`](Self::open) would only fail.
+    pub fn survey(path: impl AsRef<Path>, options: &Options) -> Result<Survey> {
+        contain(|| compiler::survey(path.as_ref(), &options.settings))
+    }
+
+    /// The same model, with a size of its own for every open axis of its inputs.
+    pub(crate) fn untied(&self) -> Result<Self> {
+        let mut options = self.compiled.options.clone().threads(self.threads()).progress(|_, _| {});
+        options.settings.untied = true;
+        Self::compile(&options, || self.compiled.file.read_again(&options.settings))
+    }
+
+    pub(crate) fn is_untied(&self) -> bool {
+        self.compiled.options.settings.untied
+    }
+
+    fn compile(options: &Options, read: impl FnOnce() -> Result<Opened>) -> Result<Self> {
         contain(|| {
-            let (machine, (source, retained)) = (options.machine()?, read()?);
+            let (machine, (source, retained, file)) = (options.machine()?, read()?);
             let fused = if options.unfused {
                 FusedGraph::unfused(&source)
             } else {
@@ -56,7 +70,7 @@ impl Model {
                 machine.memory_limit,
             );
             Ok(Self {
-                compiled: Arc::new(Compiled { source, planner, options: options.clone() }),
+                compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),
                 _retained: retained,
             })
         })
@@ -204,6 +218,11 @@ impl Plan {
     /// The exact bytes of work memory.
     pub fn work_size(&self) -> usize {
         self.plan.work_size
+    }
+
+    /// The floating-point or integer operations of one run's matrix products and convolutions.
+    pub fn flops(&self) -> u64 {
+        self.plan.steps.iter().flatten().map(|step| step.kernel.flops).fold(0, u64::saturating_add)
     }
 
     /// The shape of an output. It panics if the model has no output of that index.

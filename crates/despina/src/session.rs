@@ -9,6 +9,7 @@ use despina_tensor::{
     Container, Context, Datum, DatumView, Result, Tensor, TensorView, ensure, error,
 };
 
+use crate::ties::Ties;
 use crate::{Model, Observer, Options, TensorInfo, contain};
 
 /// A loaded model. Any number of threads may run it at once, and so may a child after `fork`.
@@ -17,6 +18,7 @@ pub struct Session {
     weights: Box<dyn AsRef<[u8]> + Send + Sync>,
     work: WorkPool,
     stepwise: Stepwise,
+    ties: Ties,
 }
 
 /// What is particular to one run.
@@ -61,7 +63,13 @@ impl Session {
     }
 
     pub(crate) fn new(model: Model, weights: Box<dyn AsRef<[u8]> + Send + Sync>) -> Self {
-        Self { model, weights, work: WorkPool::default(), stepwise: Stepwise::default() }
+        Self {
+            ties: Ties::of(&model),
+            model,
+            weights,
+            work: WorkPool::default(),
+            stepwise: Stepwise::default(),
+        }
     }
 
     /// The model, for its signature and its plans. To save it or load it again, keep the
@@ -100,15 +108,18 @@ impl Session {
         options: RunOptions<'_>,
     ) -> Result<Vec<Datum>> {
         let (inputs, wanted) = (self.in_order(inputs)?, self.wanted(&options)?);
-        let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
-        let outputs = match self.model.obstacle_to_planning() {
-            Some(_) => contain(|| self.stepwise.run(planner, weights, &inputs, options.watchers)),
-            None => self.run_planned(&inputs, options.watchers),
-        }?;
+        let shapes =
+            inputs.iter().map(|input| input.as_tensor().map_or(&[][..], |input| input.shape()));
+        let untied = self.ties.detour(&self.model, &Vec::from_iter(shapes))?;
+        let outputs = untied.as_deref().unwrap_or(self).compute(&inputs, options.watchers)?;
         Ok(wanted.into_iter().map(|index| outputs[index].clone()).collect())
     }
 
-    fn run_planned(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
+    fn compute(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
+        if self.model.obstacle_to_planning().is_some() {
+            let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
+            return contain(|| self.stepwise.run(planner, weights, inputs, watchers));
+        }
         let inputs = inputs.iter().zip(self.model.inputs());
         let inputs = inputs
             .map(|(input, info)| input.as_tensor().context(|| format!("input {:?}", info.name)));

@@ -69,7 +69,12 @@ fn describe(tensor: &TensorInfo) -> Description<'_> {
 }
 
 #[pyclass(frozen, module = "despina._native")]
-pub struct Session(despina::Session);
+pub struct Session(
+    despina::Session,
+    /// It keeps the bytes of a model from memory, which the session may need to read again.
+    #[expect(dead_code)]
+    Option<Model>,
+);
 
 #[pymethods]
 impl Session {
@@ -91,12 +96,14 @@ impl Session {
                 .iter()
                 .fold(options, |options, (name, &size)| options.axis_size(name, size));
             let options = seed.into_iter().fold(options, Options::seed);
-            match source {
-                Source::Bytes(bytes) => Model::from_bytes(bytes, &options)?.load(),
-                Source::Path(path) => Model::open(path, &options)?.load(),
-            }
+            let from_memory = matches!(source, Source::Bytes(_));
+            let model = match source {
+                Source::Bytes(bytes) => Model::from_bytes(bytes, &options)?,
+                Source::Path(path) => Model::open(path, &options)?,
+            };
+            Ok(Self(model.load()?, from_memory.then_some(model)))
         };
-        py.detach(load).map(Self).map_err(to_exception)
+        py.detach(load).map_err(to_exception)
     }
 
     fn inputs(&self) -> Vec<Description<'_>> {

@@ -1,20 +1,19 @@
 //! Tensors whose bytes are outside the protobuf message.
 
 use std::collections::HashMap;
-use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 
 use despina_tensor::{Context, Result, ensure, error};
 
 use super::{Entry, TensorProto};
-use crate::constant::Store;
-use crate::file::{open_regular, refuse_lfs_pointer};
+use crate::file::refuse_lfs_pointer;
+use crate::store::Store;
 
 /// Where a model's external data may be.
+#[derive(Clone)]
 pub(crate) enum External {
-    Folder(PathBuf),
+    Folder(DataFiles),
     /// In an `.om` file.
     SameFile,
     /// The model came from memory.
@@ -40,18 +39,29 @@ impl TensorProto {
     }
 }
 
-/// The data files opened so far, with their lengths.
-#[derive(Default)]
-pub(super) struct DataFiles(HashMap<String, (Store, u64)>);
+#[derive(Clone)]
+pub(crate) struct DataFiles {
+    folder: PathBuf,
+    /// Those that have been opened, with their lengths.
+    opened: HashMap<String, (Store, u64)>,
+}
 
 impl DataFiles {
-    pub fn get(&mut self, folder: &Path, location: &str) -> Result<(Store, u64)> {
-        if !self.0.contains_key(location) {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), opened: HashMap::new() }
+    }
+
+    pub fn get(&mut self, location: &str) -> Result<(Store, u64)> {
+        if !self.opened.contains_key(location) {
             let opened =
-                open(folder, location).context(|| format!("external data {location:?}"))?;
-            self.0.insert(location.into(), opened);
+                open(&self.folder, location).context(|| format!("external data {location:?}"))?;
+            self.opened.insert(location.into(), opened);
         }
-        Ok(self.0[location].clone())
+        Ok(self.opened[location].clone())
+    }
+
+    pub fn expect_unchanged(&self) -> Result<()> {
+        self.opened.values().try_for_each(|(store, _)| store.expect_unchanged())
     }
 }
 
@@ -62,9 +72,9 @@ fn open(folder: &Path, location: &str) -> Result<(Store, u64)> {
         .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(inside, InvalidModel, "it is outside the model's folder");
     let path = folder.join(location);
-    let (file, len) = open_regular(&path).context(|| format!("cannot open {path:?}"))?;
-    let mut start = [0; 64];
-    let read = file.read_at(&mut start, 0)?;
-    refuse_lfs_pointer(&start[..read])?;
-    Ok((Store::File(Arc::new((file, path))), len))
+    let (store, len) = Store::open(&path).context(|| format!("cannot open {path:?}"))?;
+    let start = &mut [0; 64][..len.min(64) as usize];
+    store.read(0, start)?;
+    refuse_lfs_pointer(start)?;
+    Ok((store, len))
 }

@@ -175,15 +175,3 @@ impl Flattener<'_> {
         function.node.iter().try_for_each(|node| self.node(node.clone(), &scope, out))
     }
 }
-
-impl NodeProto {
-    pub(super) fn identity(input: &str, output: &str) -> Self {
-        Self {
-            input: vec![input.into()],
-            output: vec![output.into()],
-            op_type: "Identity".into(),
-            opset: Some(*despina_ops::OPSETS.start()),
-            ..Self::default()
-        }
-    }
-}

@@ -9,17 +9,17 @@ use despina_tensor::{Context, Result, bail, ensure, error};
 use super::flatten::{MAX_NODES, flatten};
 use super::order::runnable_order;
 use super::signature::{Symbols, describe};
-use super::unsupported::Unsupported;
 use super::*;
 use crate::construction::Construction;
 use crate::graph::{Graph, ValueId};
-use crate::{Constant, FixedShapes, Metadata, Origin, Settings, SourceGraph, TensorInfo};
+use crate::{Constant, Metadata, Settings, SourceGraph, TensorInfo};
 
+/// Gives a survey in the place of the graph if anything is unsupported.
 pub(crate) fn import(
     mut model: ModelProto,
     tensors: &mut Tensors,
     settings: &Settings,
-) -> Result<SourceGraph> {
+) -> Result<Result<SourceGraph, Survey>> {
     let proto = flatten(model.graph.take().unwrap_or_default(), &model.functions)?;
     let metadata = metadata(model, &proto);
     ensure!(
@@ -43,16 +43,18 @@ pub(crate) fn import(
         seed: settings.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
         nodes_read: 0,
         tensors,
-        unsupported: Unsupported::default(),
+        unsupported: Survey::default(),
     };
-    let inputs = importer.inputs(&proto.input, &settings.shapes)?;
+    let inputs = importer.inputs(&proto.input, settings)?;
     importer.nodes(&proto)?;
     let outputs = importer.outputs(&proto.output)?;
+    if !importer.unsupported.missing.is_empty() {
+        return Ok(Err(Survey { operators: count_operators(&proto.node), ..importer.unsupported }));
+    }
     let protos = importer.take_written(&proto.output);
     let constants = importer.constants(&protos, &proto.output);
-    importer.unsupported.finish()?;
     let graph = without_folded_nodes(importer.construction.graph);
-    Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata })
+    Ok(Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata }))
 }
 
 fn without_folded_nodes(mut graph: Graph) -> Graph {
@@ -84,12 +86,6 @@ fn metadata(model: ModelProto, graph: &GraphProto) -> Metadata {
     }
 }
 
-impl NodeProto {
-    pub(super) fn origin(&self) -> Origin {
-        Origin { name: self.title().into(), operator: self.operator() }
-    }
-}
-
 #[derive(Clone, Copy)]
 enum Initializer<'a> {
     Dense(&'a TensorProto),
@@ -113,7 +109,7 @@ pub(super) struct Importer<'a> {
     /// A loop's body may be read several times.
     nodes_read: usize,
     tensors: &'a mut Tensors,
-    unsupported: Unsupported,
+    unsupported: Survey,
 }
 
 impl Importer<'_> {
@@ -160,9 +156,9 @@ impl Importer<'_> {
     fn inputs(
         &mut self,
         declared: &[ValueInfoProto],
-        shapes: &FixedShapes,
+        settings: &Settings,
     ) -> Result<Vec<TensorInfo>> {
-        let (mut symbols, mut inputs) = (Symbols::new(declared, shapes)?, Vec::new());
+        let (mut symbols, mut inputs) = (Symbols::new(declared, settings)?, Vec::new());
         for input in declared {
             let fact = self.unsupported.sift("input", &input.name, symbols.input(input));
             let fact = fact.context(|| format!("input {:?}", input.name))?;
@@ -226,7 +222,8 @@ impl Importer<'_> {
             error!(InvalidModel, "the model does not say which version of its operator set it uses")
         })?;
         self.construction.origin = proto.origin();
-        let converted = if domain.is_empty() && STRUCTURAL.contains(&&*proto.op_type) {
+        let converted = if domain.is_empty() && STRUCTURAL.iter().any(|row| row.0 == proto.op_type)
+        {
             despina_ops::check_opset("", opset)?;
             self.structural(proto, opset)?
         } else {
@@ -313,7 +310,14 @@ impl Importer<'_> {
 }
 
 /// The standard operators that the importer handles itself, because they hold tensors or graphs.
-pub const STRUCTURAL: [&str; 5] = ["Constant", "If", "Loop", "Scan", "SequenceMap"];
+/// Each has its limits beside it.
+pub const STRUCTURAL: [(&str, &str); 5] = [
+    ("Constant", ""),
+    ("If", ""),
+    ("Loop", ""),
+    ("Scan", "Not the form of opset 8, which has a batch axis"),
+    ("SequenceMap", ""),
+];
 
 pub(super) enum Converted {
     Outputs(Vec<ValueId>),

@@ -7,7 +7,7 @@ use despina_tensor::shape::List;
 use despina_tensor::{Container, Dim, Result, bail, ensure};
 
 use super::{Dimension, TensorType, ValueInfoProto};
-use crate::{Axis, FixedShapes, TensorInfo};
+use crate::{Axis, FixedShapes, Settings, TensorInfo};
 
 /// Exporters write these for "any size", and do not mean that such axes are equal.
 const NO_NAMES: [&str; 5] = ["", "?", "-1", "None", "none"];
@@ -29,16 +29,18 @@ impl ValueInfoProto {
     }
 }
 
-/// Gives the inputs their shapes. Axes of the same name have the same size.
+/// Gives the inputs their shapes. Axes of the same name have the same size, unless they are untied.
 pub(super) struct Symbols<'a> {
     shapes: &'a FixedShapes,
+    untied: bool,
     fixed: BTreeMap<String, usize>,
     named: HashMap<String, Dim>,
     pub count: usize,
 }
 
 impl<'a> Symbols<'a> {
-    pub fn new(inputs: &[ValueInfoProto], shapes: &'a FixedShapes) -> Result<Self> {
+    pub fn new(inputs: &[ValueInfoProto], settings: &'a Settings) -> Result<Self> {
+        let Settings { shapes, untied, .. } = settings;
         let mut fixed = shapes.by_axis_name.clone();
         for (name, sizes) in &shapes.by_input {
             let Some(input) = inputs.iter().find(|input| input.name == *name) else {
@@ -68,7 +70,7 @@ impl<'a> Symbols<'a> {
                 }
             }
         }
-        Ok(Self { shapes, fixed, named: HashMap::new(), count: 0 })
+        Ok(Self { shapes, untied: *untied, fixed, named: HashMap::new(), count: 0 })
     }
 
     pub fn input(&mut self, input: &ValueInfoProto) -> Result<Fact> {
@@ -97,6 +99,7 @@ impl<'a> Symbols<'a> {
             Axis::Open(None) => fresh(""),
             Axis::Open(Some(name)) => match self.fixed.get(name) {
                 Some(&size) => Dim::of(size),
+                None if self.untied => fresh(name),
                 None => self.named.entry(name.clone()).or_insert_with(|| fresh(name)).clone(),
             },
         }

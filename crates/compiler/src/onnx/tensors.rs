@@ -6,23 +6,22 @@ use bytes::Bytes;
 use despina_ops::{Fact, onnx_dtype, onnx_type_code};
 use despina_tensor::{DType, Dim, Result, Tensor, bail, ensure, error};
 
-use super::external::{DataFiles, External};
+use super::external::External;
 use super::{SparseTensorProto, TensorProto};
-use crate::constant::Store;
+use crate::store::Store;
 use crate::{Constant, Retained, bits};
 
 pub(crate) struct Tensors {
     /// The whole model file, of which the messages' `raw_data` are parts.
     file: Bytes,
     store: Store,
-    external: External,
-    data_files: DataFiles,
+    pub external: External,
     pub retained: Retained,
 }
 
 impl Tensors {
     pub fn new(file: Bytes, store: Store, external: External, retained: Retained) -> Self {
-        Self { file, store, external, data_files: DataFiles::default(), retained }
+        Self { file, store, external, retained }
     }
 
     pub(super) fn constant(&mut self, proto: &TensorProto) -> Result<Constant> {
@@ -65,8 +64,8 @@ impl Tensors {
         needed: u64,
     ) -> Result<Constant> {
         let location = proto.external::<String>("location")?.unwrap_or_default();
-        let (store, len) = match &self.external {
-            External::Folder(folder) => self.data_files.get(folder, &location)?,
+        let (store, len) = match &mut self.external {
+            External::Folder(files) => files.get(&location)?,
             External::SameFile => (self.store.clone(), self.file.len() as u64),
             External::Nowhere => bail!(
                 InvalidModel,

@@ -2,6 +2,7 @@
 
 mod answers;
 mod files;
+mod manual;
 mod memory;
 mod seams;
 

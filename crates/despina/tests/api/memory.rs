@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use despina::ErrorKind::{InvalidInput, OutOfMemory};
 use despina::{Buffer, Model};
-use despina_compiler::{FixedShapes, FusedGraph};
+use despina_compiler::{FusedGraph, Settings};
 use despina_kernels::Isa;
 use despina_ops::Host;
 use despina_runtime::Planner;
@@ -89,8 +89,8 @@ fn sizes_past_the_limit_or_past_counting_are_refused() {
 
 #[test]
 fn the_plan_cache_keeps_the_recent_and_is_bounded() {
-    let (source, _retained) =
-        despina_compiler::open(&path("convnet.onnx"), &FixedShapes::default()).unwrap();
+    let (source, _retained, _) =
+        despina_compiler::open(&path("convnet.onnx"), &Settings::default()).unwrap();
     let planner =
         Planner::new(&FusedGraph::new(&source), Host { isa: Isa::best(), threads: 1 }, usize::MAX);
     let plan =

@@ -3,7 +3,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use despina::{Buffer, Observer, RunOptions, Step};
-use despina_compiler::{FixedShapes, FusedGraph};
+use despina_compiler::{FusedGraph, Settings};
 use despina_kernels::{Isa, Stage, Tile, TileHook};
 use despina_ops::Host;
 use despina_runtime::{Memory, Planner, Watchers, execute, load_weights};
@@ -96,9 +96,8 @@ fn the_tile_hook_sees_every_product_on_every_instruction_set() {
     let encoder = [2 * 19 * (5 * 24 + 70), 2 * 2 * 19 * 19, 2 * 19 * 24];
     let convnet = [2 * (12 * (11 * 9 + 2 * 6 * 5) + 10), 0, 0];
     for (name, sums) in [("encoder", encoder), ("convnet", convnet)] {
-        let (source, _retained) =
-            despina_compiler::open(&path(&format!("{name}.onnx")), &FixedShapes::default())
-                .unwrap();
+        let (source, _retained, _) =
+            despina_compiler::open(&path(&format!("{name}.onnx")), &Settings::default()).unwrap();
         for isa in Isa::available() {
             let planner =
                 Planner::new(&FusedGraph::new(&source), Host { isa, threads: 2 }, usize::MAX);
