@@ -115,12 +115,12 @@ mod tests {
     use despina_ops::Host;
 
     use super::*;
-    use crate::{FixedShapes, FusedGraph};
+    use crate::{FusedGraph, Settings};
 
     #[test]
     fn spoilt_plans_are_refused() {
         let model = include_bytes!("../../../despina/tests/models/encoder.onnx");
-        let (source, _retained) = crate::parse(model[..].into(), &FixedShapes::default()).unwrap();
+        let (source, _retained, _) = crate::parse(model[..].into(), &Settings::default()).unwrap();
         let host = Host { isa: Isa::best(), threads: 2 };
         let program = Program::new(&FusedGraph::new(&source), &host);
         let attention = program.steps.iter().position(|step| step.label == "Attention").unwrap();
