@@ -42,6 +42,46 @@ def test_layer_norm(steps, form, scale, expected):
     assert found == expected if expected else "LayerNormalization" not in found
 
 
+@pytest.mark.parametrize(
+    ("finish", "fuses"),
+    [
+        (lambda g, x, padded: g.Div(x, g.Sqrt(padded)), True),
+        (lambda g, x, padded: g.Mul(x, g.Div(f32(1), g.Sqrt(padded))), True),
+        (lambda g, x, padded: g.Mul(g.Reciprocal(g.Sqrt(padded)), x), True),
+        (lambda g, x, padded: g.Mul(x, g.Pow(padded, f32(-0.5))), True),
+        (lambda g, x, padded: g.Mul(x, g.Pow(padded, f32(0.5))), False),
+        (lambda g, x, padded: g.Mul(x, g.Div(f32(2), g.Sqrt(padded))), False),
+        (lambda g, x, padded: g.Div(g.Relu(x), g.Sqrt(padded)), False),
+    ],
+)
+def test_rms_norm(steps, finish, fuses):
+    g = Graph()
+    x = g.input(floats(3, 8))
+    padded = g.Add(g.ReduceMean(g.Pow(x, f32(2)), i64([-1])), f32(1e-3))
+    found = steps(g, g.Mul(floats(8), finish(g, x, padded)))
+    assert found == ["RMSNormalization"] if fuses else "RMSNormalization" not in found
+
+
+@pytest.mark.parametrize(
+    ("groups", "inner_scale", "affine", "fuses"),
+    [
+        (3, 1, (6, 1, 1), True),
+        (1, 1, (1, 6, 1, 1), True),
+        (4, 1, (6, 1, 1), False),
+        (3, 2, (6, 1, 1), False),
+        (3, 1, (6, 1), False),
+    ],
+)
+def test_group_norm(steps, groups, inner_scale, affine, fuses):
+    g = Graph()
+    x = g.input(floats(2, 6, 6, 4), ["n", 6, 6, "width"])
+    rows = g.Reshape(x, i64([0, groups, -1]))
+    normal = g.InstanceNormalization(rows, f32([inner_scale] * groups), f32([0] * groups))
+    scaled = g.Mul(g.Reshape(normal, g.Shape(x)), floats(*affine))
+    found = steps(g, g.Add(scaled, floats(*affine)))
+    assert found == ["GroupNormalization"] if fuses else "GroupNormalization" not in found
+
+
 def test_a_scale_after_the_bias_stays_outside_the_norm(steps):
     g = Graph()
     _, normal = layer_norm(g, g.input(floats(3, 8)))

@@ -6,6 +6,7 @@ mod dequantized;
 mod epilogue;
 mod formula;
 mod gelu;
+mod group_norm;
 mod integer_epilogue;
 mod layer_norm;
 mod matcher;
@@ -31,6 +32,7 @@ const SWEEPS: &[&[Fusion]] = &[
         layer_norm::root_mean_square,
         layer_norm::centring,
         layer_norm::affine,
+        group_norm::reshaped_instances,
         gelu::spelled_out,
         activation::clip,
         activation::swish,

@@ -8,5 +8,4 @@ mod softmax;
 pub use channels::{GroupNorm, scale_channels};
 pub use layer::RowNorm;
 pub use local::LocalResponse;
-pub(crate) use softmax::softmax_rows;
 pub use softmax::{log_softmax, softmax};

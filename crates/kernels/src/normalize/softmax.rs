@@ -6,7 +6,7 @@ use crate::axis::fold::{
 use crate::isa::dispatch;
 use crate::math::exp_of_negative;
 use crate::simd::{Simd, Vector};
-use crate::{Cpu, Isa, Lanes};
+use crate::{Cpu, Lanes};
 
 const NOTHING: f32 = Peak::IDENTITY;
 
@@ -17,7 +17,7 @@ pub fn softmax(cpu: &Cpu, lanes @ Lanes { len, stride }: Lanes, input: &[f32], o
     cpu.for_each_part(output, len, |first, output| {
         let rows = input[first * len..].chunks_exact(len).zip(output.chunks_exact_mut(len));
         dispatch!(cpu.isa, simd => for (row, output) in rows {
-            softmax_row(simd, Some(row), output);
+            softmax_row(simd, row, output);
         })
     });
 }
@@ -37,45 +37,36 @@ pub fn log_softmax(cpu: &Cpu, lanes: Lanes, input: &[f32], output: &mut [f32]) {
     });
 }
 
-/// Softmax of the first `len` elements of each row, in place.
-pub(crate) fn softmax_rows(isa: Isa, rows: &mut [f32], stride: usize, len: usize) {
-    dispatch!(isa, simd => for row in rows.chunks_exact_mut(stride) {
-        softmax_row(simd, None, &mut row[..len]);
-    })
-}
-
-/// Without a `source` it works in place.
 #[inline(always)]
-fn softmax_row<S: Simd>(simd: S, source: Option<&[f32]>, row: &mut [f32]) {
+fn softmax_row<S: Simd>(simd: S, row: &[f32], output: &mut [f32]) {
     if row.len() <= S::LANES {
-        let x = simd.load_or(source.unwrap_or(row), NOTHING);
+        let x = simd.load_or(row, NOTHING);
         let weight = exp_of_negative(simd, x - simd.splat(x.largest()));
-        return simd.store(row, weight / simd.splat(weight.sum()));
+        return simd.store(output, weight / simd.splat(weight.sum()));
     }
-    let peak = fold_row(simd, Peak, (source.unwrap_or(row), NOTHING), std::convert::identity);
+    let peak = fold_row(simd, Peak, (row, NOTHING), std::convert::identity);
     let (peak, mut total) = (simd.splat(peak), 0.0);
-    for (index, block) in row.chunks_mut(SUM_BLOCK).enumerate() {
-        let source = source.map(|source| &source[index * SUM_BLOCK..][..block.len()]);
-        let mut sum = simd.splat(0.0);
+    for (block, weights) in row.chunks(SUM_BLOCK).zip(output.chunks_mut(SUM_BLOCK)) {
+        let (weights, mut sum) = (&mut weights[..block.len()], simd.splat(0.0));
         simd.each(
             block.len(),
             #[inline(always)]
             |at| {
-                let x = simd.load_or(&source.unwrap_or(block)[at.clone()], NOTHING);
-                let weight = exp_of_negative(simd, x - peak);
-                simd.store(&mut block[at], weight);
+                let weight =
+                    exp_of_negative(simd, simd.load_or(&block[at.clone()], NOTHING) - peak);
+                simd.store(&mut weights[at], weight);
                 sum = sum + weight;
             },
         );
-        total += sum.sum();
+        total += f64::from(sum.sum());
     }
-    let scale = simd.splat(total.recip());
+    let scale = simd.splat((total as f32).recip());
     simd.each(
-        row.len(),
+        output.len(),
         #[inline(always)]
         |at| {
-            let probability = simd.load(&row[at.clone()]) * scale;
-            simd.store(&mut row[at], probability);
+            let probability = simd.load(&output[at.clone()]) * scale;
+            simd.store(&mut output[at], probability);
         },
     );
 }
