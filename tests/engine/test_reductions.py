@@ -95,6 +95,13 @@ def test_no_axes_still_apply_the_function_of_each_element():
         assert_same(got, want)
 
 
+def test_axes_and_k_can_be_given_at_run_time():
+    g = Graph()
+    x, axes, k = g.open_input(floats(3, 40, 5)), g.input(i64([0, -1])), g.input(i64([20]))
+    reduced = [g.ReduceMax(x, axes, keepdims=keep) for keep in (0, 1)]
+    g.check(*reduced, g.CumSum(x, g.input(i64(1))), *g.TopK(x, k, axis=1, outputs=2))
+
+
 def test_a_product_of_sizes_can_shape_a_tensor():
     g = Graph()
     x = g.open_input(floats(2, 3, 4))
@@ -126,7 +133,7 @@ def test_selections_break_ties_by_position(axis, dtype):
     g.check(*extremes, *(name for top in tops for name in top))
 
 
-@pytest.mark.parametrize("k", [1, 300, 20_011])
+@pytest.mark.parametrize("k", [1, 16, 17, 300, 20_011])
 def test_top_k_of_many_scores(k):
     data = floats(3, 20_011)
     data[1].sort()

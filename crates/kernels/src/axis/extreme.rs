@@ -4,11 +4,23 @@ use bytemuck::cast_slice;
 use despina_tensor::DType;
 
 use super::fold::{Combine, Largest, fold_columns, fold_row};
+use super::lanes::{SHORT_ROW, as_columns};
 use super::number::{Number, with_number};
 use super::{BAND, Lanes};
 use crate::Cpu;
 use crate::isa::dispatch;
 use crate::simd::{Simd, Vector};
+
+/// The elements of a row whose extreme is found together.
+const BLOCK: usize = 256;
+
+static POSITIONS: [f32; BLOCK] = {
+    let (mut positions, mut at) = ([0.0; BLOCK], 0);
+    while at < BLOCK {
+        (positions[at], at) = (at as f32, at + 1);
+    }
+    positions
+};
 
 /// A NaN is more extreme than any number, either way.
 #[derive(Clone, Copy, Debug)]
@@ -36,15 +48,21 @@ impl Extreme {
                 return;
             }
             let input: &[f32] = cast_slice(input);
-            dispatch!(cpu.isa, simd => if stride == 1 {
-                for (row, position) in input[first * len..].chunks_exact(len).zip(output) {
-                    *position = self.in_row(simd, row) as i64;
-                }
-            } else {
+            let in_columns = |columns: (&[f32], Lanes), positions: &mut [i64]| {
+                dispatch!(cpu.isa, simd => self.in_columns(simd, columns, positions))
+            };
+            if stride != 1 {
                 for (start, positions) in lanes.bands_of(first, output) {
-                    self.in_columns(simd, (&input[start..], lanes), positions);
+                    in_columns((&input[start..], lanes), positions);
                 }
-            })
+            } else if len <= SHORT_ROW {
+                as_columns(&input[first * len..], len, output, in_columns);
+            } else {
+                let rows = input[first * len..].chunks_exact(len).zip(output);
+                dispatch!(cpu.isa, simd => for (row, position) in rows {
+                    *position = self.in_row(simd, row) as i64;
+                })
+            }
         });
     }
 
@@ -63,10 +81,9 @@ impl Extreme {
         if self.largest { 1.0 } else { -1.0 }
     }
 
-    /// Finds the best block with vectors, and then looks through that one.
+    /// Finds the best block, and then the place in it.
     #[inline(always)]
     fn in_row<S: Simd>(self, simd: S, row: &[f32]) -> usize {
-        const BLOCK: usize = 256;
         let (sign, mut best, mut start) = (self.sign(), f32::NEG_INFINITY, 0);
         for (index, block) in row.chunks(BLOCK).enumerate() {
             let peak = fold_row(
@@ -83,10 +100,20 @@ impl Extreme {
                 (best, start) = (peak, index * BLOCK);
             }
         }
-        let mut block = row[start..row.len().min(start + BLOCK)].iter();
-        let is_best = |&x: &f32| x == best * sign;
-        let found = if self.last { block.rposition(is_best) } else { block.position(is_best) };
-        start + found.expect("the peak is an element")
+        let block = &row[start..row.len().min(start + BLOCK)];
+        let (order, none) = (if self.last { 1.0 } else { -1.0 }, simd.splat(f32::NEG_INFINITY));
+        let mut found = none;
+        simd.each(
+            block.len(),
+            #[inline(always)]
+            |at| {
+                let x =
+                    simd.load_or(&block[at.clone()], Largest::IDENTITY * sign) * simd.splat(sign);
+                let position = simd.load_or(&POSITIONS[at], f32::NEG_INFINITY * order);
+                found = found.max(x.if_below(simd.splat(best), none, position * simd.splat(order)));
+            },
+        );
+        start + found.largest().abs() as usize
     }
 
     #[inline(always)]
@@ -130,7 +157,8 @@ mod tests {
 
     #[test]
     fn vectors_agree_with_the_plain_loop_on_ties_and_nan() {
-        for [outer, len, stride] in [[3, 1, 1], [40, 21, 1], [9, 1000, 1], [2, 21, 700], [5, 90, 3]]
+        for [outer, len, stride] in
+            [[3, 1, 1], [3000, 5, 1], [40, 21, 1], [9, 1000, 1], [2, 21, 700], [5, 90, 3]]
         {
             let odd = |x: &f32| if *x > 0.998 { f32::NAN } else { (x * 20.0).round() };
             let input = Vec::from_iter(random(outer * len * stride).iter().map(odd));

@@ -77,6 +77,25 @@ impl Lanes {
     }
 }
 
+/// Rows up to this long waste most of a vector, and are better turned into columns.
+pub(super) const SHORT_ROW: usize = 12;
+
+/// Calls `body` with a few short rows at a time, as columns, and with their part of `results`.
+pub(super) fn as_columns<T>(
+    rows: &[f32],
+    len: usize,
+    results: &mut [T],
+    mut body: impl FnMut((&[f32], Lanes), &mut [T]),
+) {
+    let mut tile = [[0.0; BAND]; SHORT_ROW];
+    for (rows, results) in rows.chunks(len * BAND).zip(results.chunks_mut(BAND)) {
+        for (at, turned) in tile[..len].iter_mut().enumerate() {
+            turned.iter_mut().zip(rows.chunks_exact(len)).for_each(|(x, row)| *x = row[at]);
+        }
+        body((tile.as_flattened(), Lanes { len, stride: BAND }), results);
+    }
+}
+
 /// Calls `body` in parallel with each of `count` items of `cost` elements, and a thread's number.
 pub(crate) fn for_each_item(
     cpu: &Cpu,

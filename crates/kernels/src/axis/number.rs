@@ -51,11 +51,8 @@ number! {
 
 fn float_key(x: f64) -> u64 {
     let magnitude = x.to_bits() & !SIGN;
-    match x {
-        _ if x.is_nan() => u64::MAX,
-        ..0.0 => SIGN - magnitude,
-        _ => SIGN + magnitude,
-    }
+    let key = std::hint::select_unpredictable(x < 0.0, SIGN - magnitude, SIGN + magnitude);
+    if x.is_nan() { u64::MAX } else { key }
 }
 
 /// `ln(e^a + e^b)`.

@@ -15,6 +15,9 @@ type Candidate = u128;
 /// The elements that are dismissed together.
 const CHUNK: usize = 16;
 
+/// Up to this many are kept in order all along.
+const FEW: usize = 16;
+
 /// A NaN counts as larger than any number. `count` is from 1 to the length of a lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Top {
@@ -73,44 +76,68 @@ impl Top {
     }
 
     fn best<'a, T: Number>(self, input: &[T], candidates: &'a mut [Candidate]) -> &'a [Candidate] {
-        let Lanes { len, stride } = self.lanes;
+        let (Lanes { len, stride }, count) = (self.lanes, self.count);
         let flip = if self.largest { u64::MAX } else { 0 };
-        // The worst of the best so far: later elements must beat it.
-        let (mut held, mut bar, mut bar_value) = (0, Candidate::MAX, None);
-        for first in (0..len).step_by(CHUNK) {
-            if let (1, Some(bar), Some(chunk)) =
-                (stride, bar_value, input[first..len].first_chunk())
-                && self.dismisses(chunk, bar)
-            {
-                continue;
-            }
-            for at in first..len.min(first + CHUNK) {
-                let key = input[at * stride].key() ^ flip;
-                let candidate = Candidate::from(key) << 64 | at as Candidate;
-                candidates[held] = candidate;
-                held += usize::from(candidate < bar);
+        let candidate =
+            |at: usize| Candidate::from(input[at * stride].key() ^ flip) << 64 | at as Candidate;
+        let value = |candidate: Candidate| input[candidate as u64 as usize * stride];
+        (0..count).for_each(|at| candidates[at] = candidate(at));
+        let mut held = count;
+        // The worst of the best so far, which later elements must beat.
+        let mut bar = keep_best(&mut candidates[..held], count);
+        for first in (count..len).step_by(CHUNK) {
+            let mut hopeful = self.hopeful(input, first, value(bar));
+            while hopeful != 0 {
+                let new = candidate(first + hopeful.trailing_zeros() as usize);
+                hopeful &= hopeful - 1;
+                if count <= FEW {
+                    insert(&mut candidates[..count], new);
+                    bar = candidates[count - 1];
+                } else {
+                    (candidates[held], held) = (new, held + 1);
+                }
             }
             if held + CHUNK > candidates.len() {
-                (held, bar) = (self.count, keep_best(&mut candidates[..held], self.count));
-                bar_value = Some(input[bar as u64 as usize * stride]);
+                (held, bar) = (count, keep_best(&mut candidates[..held], count));
             }
         }
-        keep_best(&mut candidates[..held], self.count);
-        candidates[..self.count].sort_unstable();
-        &candidates[..self.count]
+        if count > FEW {
+            keep_best(&mut candidates[..held], count);
+            candidates[..count].sort_unstable();
+        }
+        &candidates[..count]
     }
 
-    /// It has no early exit, so that it is vectorised.
+    /// A bit for each element of the chunk from `first` on that may beat `bar`.
     #[inline(always)]
-    fn dismisses<T: Number>(self, chunk: &[T; CHUNK], bar: T) -> bool {
-        match self.largest {
-            true => chunk.iter().fold(true, |all, &x| all & (x <= bar)),
-            false => chunk.iter().fold(true, |all, &x| all & (x >= bar)),
+    fn hopeful<T: Number>(self, input: &[T], first: usize, bar: T) -> u32 {
+        let Lanes { len, stride } = self.lanes;
+        let bit = |at: usize, loses: bool| u32::from(!loses) << at;
+        let chunk = (stride == 1).then(|| input[first..len].first_chunk::<CHUNK>()).flatten();
+        match (chunk, self.largest) {
+            (Some(chunk), true) => (0..CHUNK).fold(0, |bits, at| bits | bit(at, chunk[at] <= bar)),
+            (Some(chunk), false) => (0..CHUNK).fold(0, |bits, at| bits | bit(at, chunk[at] >= bar)),
+            (None, largest) => (0..CHUNK.min(len - first)).fold(0, |bits, at| {
+                let x = input[(first + at) * stride];
+                bits | bit(at, if largest { x <= bar } else { x >= bar })
+            }),
         }
     }
 }
 
-/// Moves the best `count` to the front, and gives the worst of them.
+/// Puts `new` among sorted candidates, and drops the worst. It has no branch to mispredict.
+#[inline(always)]
+fn insert(sorted: &mut [Candidate], mut new: Candidate) {
+    for held in sorted {
+        (*held, new) = (new.min(*held), new.max(*held));
+    }
+}
+
+/// Moves the best `count` to the front, in order if they are few, and gives the worst of them.
 fn keep_best(candidates: &mut [Candidate], count: usize) -> Candidate {
+    if count <= FEW {
+        candidates.sort_unstable();
+        return candidates[count - 1];
+    }
     *candidates.select_nth_unstable(count - 1).1
 }

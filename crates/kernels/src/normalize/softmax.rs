@@ -1,7 +1,8 @@
 //! Softmax and its logarithm.
 
+use crate::axis::BAND;
 use crate::axis::fold::{
-    Combine, Peak, SUM_BLOCK, column_exponentials, fold_row, row_exponentials,
+    Combine, Peak, SUM_BLOCK, Sum, column_exponentials, fold_columns, fold_row, row_sum,
 };
 use crate::isa::dispatch;
 use crate::math::exp_of_negative;
@@ -31,10 +32,31 @@ pub fn log_softmax(cpu: &Cpu, lanes: Lanes, input: &[f32], output: &mut [f32]) {
         let rows = input[first * len..].chunks_exact(len).zip(output.chunks_exact_mut(len));
         dispatch!(cpu.isa, simd => for (row, output) in rows {
             let peak = fold_row(simd, Peak, (row, NOTHING), std::convert::identity);
-            let log = row_exponentials(simd, row, peak).ln();
+            let (top, row_of) = (simd.splat(peak), (row, NOTHING));
+            let rest = row_sum(simd, row_of, #[inline(always)] |x| weight_below_peak(simd, x - top));
+            let peaks = row_sum(simd, row_of, #[inline(always)] |x| weight_at_peak(simd, x - top));
+            let log = log_of_total(peaks, rest);
             output.iter_mut().zip(row).for_each(|(y, x)| *y = (x - peak) - log);
         })
     });
+}
+
+/// The logarithm sums the peak's weight apart from the rest, which a sum with 1 would round away.
+#[inline(always)]
+fn weight_below_peak<S: Simd>(simd: S, gap: S::V) -> S::V {
+    gap.if_below(simd.splat(0.0), exp_of_negative(simd, gap), simd.splat(0.0))
+}
+
+/// As accurate as `ln_1p` in `f32`, and a few times faster.
+fn log_of_total(peaks: f64, rest: f64) -> f32 {
+    let excess = peaks - 1.0 + rest;
+    (if excess < 1e-8 { excess } else { (1.0 + excess).ln() }) as f32
+}
+
+/// It keeps a NaN.
+#[inline(always)]
+fn weight_at_peak<S: Simd>(simd: S, gap: S::V) -> S::V {
+    gap.if_below(simd.splat(0.0), simd.splat(0.0), gap + simd.splat(1.0))
 }
 
 #[inline(always)]
@@ -75,10 +97,12 @@ fn columns(cpu: &Cpu, lanes: Lanes, log: bool, input: &[f32], output: &mut [f32]
     lanes.for_each_band(cpu, output, |mut band| {
         let (input, width) = (&input[band.start..], band.width);
         dispatch!(cpu.isa, simd => {
-            let [peaks, mut totals] = column_exponentials(simd, (input, lanes), width);
-            match log {
-                true => totals[..width].iter_mut().for_each(|total| *total = total.ln()),
-                false => totals[..width].iter_mut().for_each(|total| *total = total.recip()),
+            let [peaks, mut totals] = match log {
+                true => column_logarithms(simd, (input, lanes), width),
+                false => column_exponentials(simd, (input, lanes), width),
+            };
+            if !log {
+                totals[..width].iter_mut().for_each(|total| *total = total.recip());
             }
             for row in 0..lanes.len {
                 let (input, output) = (&input[row * lanes.stride..][..width], band.row(row));
@@ -91,6 +115,41 @@ fn columns(cpu: &Cpu, lanes: Lanes, log: bool, input: &[f32], output: &mut [f32]
             }
         })
     });
+}
+
+/// The largest of each of `width` columns, and the logarithm of the sum of `e^(x - largest)`.
+#[inline(always)]
+fn column_logarithms<S: Simd>(simd: S, columns: (&[f32], Lanes), width: usize) -> [[f32; BAND]; 2] {
+    let [mut peaks, mut ties, mut logs] = [[0.0; BAND]; 3];
+    fold_columns(
+        simd,
+        Peak,
+        columns,
+        &mut peaks[..width],
+        #[inline(always)]
+        |x, _| x,
+    );
+    fold_columns(
+        simd,
+        Sum,
+        columns,
+        &mut ties[..width],
+        #[inline(always)]
+        |x, at| weight_at_peak(simd, x - simd.load(&peaks[at])),
+    );
+    fold_columns(
+        simd,
+        Sum,
+        columns,
+        &mut logs[..width],
+        #[inline(always)]
+        |x, at| weight_below_peak(simd, x - simd.load(&peaks[at])),
+    );
+    logs[..width]
+        .iter_mut()
+        .zip(ties)
+        .for_each(|(rest, ties)| *rest = log_of_total(ties.into(), f64::from(*rest)));
+    [peaks, logs]
 }
 
 #[cfg(test)]

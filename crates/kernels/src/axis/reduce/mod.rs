@@ -142,8 +142,9 @@ mod tests {
 
     #[test]
     fn reductions_match_the_reference() {
-        let cases: [&[(usize, bool)]; 8] = [
+        let cases: [&[(usize, bool)]; 9] = [
             &[],
+            &[(3000, false), (3, true)],
             &[(70, false), (85, true)],
             &[(2, false), (9001, true)],
             &[(3, false), (49, true), (300, false)],

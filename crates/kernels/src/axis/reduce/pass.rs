@@ -9,6 +9,7 @@ use crate::axis::fold::{
     Combine, Largest, Product, SUM_BLOCK, Sum, column_exponentials, fold_columns, fold_row,
     row_exponentials,
 };
+use crate::axis::lanes::{SHORT_ROW, as_columns};
 use crate::axis::number::{Number, log_add_exp, with_number};
 use crate::axis::{BAND, Lanes};
 use crate::isa::dispatch;
@@ -84,15 +85,33 @@ impl Pass {
         cpu.for_each_costly_part(output, unit * dtype.size(), unit * self.block, |first, part| {
             let first = first * unit;
             match dtype {
-                DType::F32 => self.vectors(cpu.isa, cast_slice(input), self.from(first, part)),
+                DType::F32 if self.lanes.stride == 1 && self.lanes.len <= SHORT_ROW => {
+                    let rows = &cast_slice(input)[first * self.lanes.len..];
+                    as_columns(
+                        rows,
+                        self.lanes.len,
+                        cast_slice_mut::<_, f32>(part),
+                        |(tile, lanes), results| {
+                            let turned = Self { lanes, ..*self };
+                            turned.vectors(
+                                cpu.isa,
+                                tile,
+                                turned.blocks_from(0, cast_slice_mut(results)),
+                            );
+                        },
+                    );
+                }
+                DType::F32 => {
+                    self.vectors(cpu.isa, cast_slice(input), self.blocks_from(first, part))
+                }
                 _ => with_number!(dtype, T => {
-                    self.scalars::<T>(cast_slice(input), self.from(first, part))
+                    self.scalars::<T>(cast_slice(input), self.blocks_from(first, part))
                 }; F64 f64, I64 i64, U64 u64),
             }
         });
     }
 
-    fn from<'a, T: Number>(&self, first: usize, results: &'a mut [u8]) -> Blocks<'a, T> {
+    fn blocks_from<'a, T: Number>(&self, first: usize, results: &'a mut [u8]) -> Blocks<'a, T> {
         let Lanes { len, stride } = self.lanes;
         let (slab, column) = (first / stride, first % stride);
         let (matrix, row) =
@@ -169,15 +188,19 @@ fn vectors<S: Simd, C: Combine + Copy>(
     blocks: Blocks<f32>,
     term: impl Fn(S::V) -> S::V + Copy,
 ) {
-    let stride = blocks.pass.lanes.stride;
-    if stride == 1 {
-        for (start, len, results) in blocks {
-            let row = (&input[start..][..len], C::IDENTITY * sign);
-            results[0] = fold_row(simd, combine, row, term) * sign;
+    let Pass { lanes: Lanes { len, stride }, block, .. } = blocks.pass;
+    let neutral = C::IDENTITY * sign;
+    if stride == 1 && len == block {
+        for (row, result) in input[blocks.matrix..].chunks_exact(len).zip(blocks.results) {
+            *result = fold_row(simd, combine, (row, neutral), term) * sign;
         }
         return;
     }
     for (start, len, results) in blocks {
+        if stride == 1 {
+            results[0] = fold_row(simd, combine, (&input[start..][..len], neutral), term) * sign;
+            continue;
+        }
         fold_columns(
             simd,
             combine,

@@ -3,7 +3,7 @@
 use despina_kernels::{Fourier, Lanes, Signals};
 use despina_tensor::{DType, Dim, Result, ensure};
 
-use super::{one_side, size};
+use super::{one_side, size, steps};
 use crate::fact::{decided, expect_shape};
 use crate::families::reductions::single;
 use crate::families::reductions::widen::{self, apply_as};
@@ -137,13 +137,13 @@ impl Op for Stft {
             expect_samples(x, self.onesided)?;
         }
         let [len, step] = Self::frame(inputs)?;
-        let spare = &x.shape[1] - &len;
+        let spare = if len.is_unknown() { Dim::unknown() } else { &x.shape[1] - &len };
         ensure!(
             len.known() != Some(0) && spare.known().is_none_or(|spare| spare >= 0),
             InvalidModel,
             "a frame of {len} samples cannot be taken from {x}"
         );
-        let frames = &spare.floor_div(&step) + &1.into();
+        let frames = steps(&spare, &step);
         let bins = if self.onesided { one_side(&len) } else { len };
         Ok(vec![Fact::new(x.dtype, vec![x.shape[0].clone(), frames, bins, 2.into()])])
     }

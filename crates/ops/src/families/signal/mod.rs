@@ -34,7 +34,16 @@ fn size(inputs: Operands, index: usize, role: &str, least: i64) -> Result<Option
 
 /// The bins of a real signal's spectrum that do not mirror others.
 fn one_side(len: &Dim) -> Dim {
-    &len.floor_div(&2.into()) + &1.into()
+    steps(len, &2.into())
+}
+
+/// The multiples of `step` from zero up to `span`.
+fn steps(span: &Dim, step: &Dim) -> Dim {
+    if span.is_unknown() || step.is_unknown() {
+        Dim::unknown()
+    } else {
+        &span.floor_div(step) + &1.into()
+    }
 }
 
 /// Tables are made in `float64`, and then cast to this.
