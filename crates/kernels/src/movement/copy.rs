@@ -39,10 +39,7 @@ impl Rows {
             let span = (rows - 1) * output_stride + width;
             // SAFETY: tasks have different rows, or different pieces of one, and rows lie apart.
             let output = unsafe { output.slice(first * output_stride + start, span) };
-            by_width!(width => for row in 0..rows {
-                output[row * output_stride..][..width]
-                    .copy_from_slice(&input[row * input_stride..][..width]);
-            })
+            copy_strided(rows, width, (input, 0, input_stride as isize), (output, output_stride));
         });
     }
 }
@@ -73,17 +70,36 @@ impl Walk<1> {
 }
 
 #[inline(always)]
-fn copy_line(input: &[u8], mut at: usize, stride: isize, width: usize, output: &mut [u8]) {
+fn copy_line(input: &[u8], at: usize, stride: isize, width: usize, output: &mut [u8]) {
     if stride == 0 {
         fill(output, &input[at..][..width]);
     } else if stride == width as isize {
         output.copy_from_slice(&input[at..][..output.len()]);
     } else {
-        by_width!(width => for output in output.chunks_exact_mut(width) {
-            output.copy_from_slice(&input[at..][..width]);
-            at = at.wrapping_add_signed(stride);
-        })
+        copy_strided(output.len() / width, width, (input, at, stride), (output, width));
     }
+}
+
+/// Copies `count` pieces of `width` bytes, at least one. Bounds are checked for the ends alone,
+/// since for a narrow piece they would cost more than the copy.
+fn copy_strided(
+    count: usize,
+    width: usize,
+    (input, first, stride): (&[u8], usize, isize),
+    (output, output_stride): (&mut [u8], usize),
+) {
+    let fits = |first: usize, stride: isize, len: usize| {
+        let last = first as i128 + stride as i128 * (count - 1) as i128;
+        last >= 0 && last.max(first as i128) + width as i128 <= len as i128
+    };
+    let output_stride = output_stride as isize;
+    assert!(count > 0 && fits(first, stride, input.len()) && fits(0, output_stride, output.len()));
+    let (mut from, mut to) = (input.as_ptr().wrapping_add(first), output.as_mut_ptr());
+    by_width!(width => for _ in 0..count {
+        // SAFETY: every piece lies between the first and the last, which are inside both slices.
+        unsafe { to.copy_from_nonoverlapping(from, width) };
+        (from, to) = (from.wrapping_offset(stride), to.wrapping_offset(output_stride));
+    })
 }
 
 #[cfg(test)]

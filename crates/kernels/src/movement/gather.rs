@@ -22,11 +22,16 @@ fn pick<I: Iterator<Item = usize>>(
         return;
     }
     cpu.for_each_costly_part(output, width, cost(width), |first, output| {
-        let input = input;
-        by_width!(width => for (output, source) in output.chunks_exact_mut(width).zip(sources(first)) {
-            output.copy_from_slice(&input[source * width..][..width]);
-        })
+        pick_here(width, input, output, sources(first))
     });
+}
+
+// Out of line, the compiler knows that a write changes nothing that the loop reads.
+#[inline(never)]
+fn pick_here(width: usize, input: &[u8], output: &mut [u8], sources: impl Iterator<Item = usize>) {
+    by_width!(width => for (output, source) in output.chunks_exact_mut(width).zip(sources) {
+        output.copy_from_slice(&input[source * width..][..width]);
+    })
 }
 
 /// Picks the same rows of `width` bytes from each block of `size` rows.

@@ -1,5 +1,8 @@
 //! Indices that come as data: checking them, and turning them into positions.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::isa::dispatch;
 use crate::{Cpu, Walk};
 
 /// A negative index counts from the end.
@@ -45,7 +48,7 @@ impl Indices<'_> {
     pub(super) fn check(self, cpu: &Cpu, size: usize) -> Result<(), OutOfRange> {
         either!(self, indices => {
             // With no early exit the loop is vectorised.
-            let stray = crate::isa::dispatch!(cpu.isa, _simd => {
+            let stray = dispatch!(cpu.isa, _simd => {
                 let mut stray = false;
                 for &index in indices {
                     stray |= resolve(index, size) >= size as u64;
@@ -71,15 +74,29 @@ pub(super) fn map_elements<T: Send>(
     output: &mut [T],
     map: impl Fn(usize) -> T + Sync + Copy,
 ) -> Result<(), OutOfRange> {
-    indices.check(cpu, size)?;
-    let step = walk.axes[0].strides[1] as usize;
-    walk.for_each_line(cpu, output, move |[first, mut at], output| {
-        let (size, stride, step, map) = (size, stride, step, map);
-        either!(indices, indices => for (output, &index) in output.iter_mut().zip(&indices[first..]) {
-            *output = map(at + resolve(index, size) as usize * stride);
-            at += step;
-        })
+    let (step, stray) = (walk.axes[0].strides[1] as usize, AtomicBool::new(false));
+    walk.for_each_line(cpu, output, |[first, at], output| {
+        let mapped = either!(indices, all => map_line(&all[first..], [at, step], (size, stride), output, map));
+        if mapped.is_err() {
+            stray.store(true, Relaxed);
+        }
     });
+    // Which thread meets which index first must not decide the message.
+    if stray.into_inner() { indices.check(cpu, size) } else { Ok(()) }
+}
+
+#[inline(never)]
+fn map_line<T>(
+    indices: &[impl Into<i64> + Copy],
+    [mut at, step]: [usize; 2],
+    (size, stride): (usize, usize),
+    output: &mut [T],
+    map: impl Fn(usize) -> T,
+) -> Result<(), OutOfRange> {
+    for (output, &index) in output.iter_mut().zip(indices) {
+        *output = map(at + checked(index, size)? * stride);
+        at += step;
+    }
     Ok(())
 }
 

@@ -48,9 +48,11 @@ fn cost(width: usize) -> usize {
 /// Fills `output` with copies of `element`.
 #[inline(always)]
 fn fill(output: &mut [u8], element: &[u8]) {
-    let width = element.len();
-    by_width!(width => {
-        let element = &element[..width];
-        output.chunks_exact_mut(width).for_each(|output| output.copy_from_slice(element))
-    })
+    match *element {
+        [byte] => output.fill(byte),
+        [a, b] => output.as_chunks_mut().0.fill([a, b]),
+        [a, b, c, d] => output.as_chunks_mut().0.fill([a, b, c, d]),
+        [a, b, c, d, e, f, g, h] => output.as_chunks_mut().0.fill([a, b, c, d, e, f, g, h]),
+        _ => output.chunks_exact_mut(element.len()).for_each(|x| x.copy_from_slice(element)),
+    }
 }

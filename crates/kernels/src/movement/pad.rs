@@ -34,6 +34,8 @@ impl PaddedAxis {
             Border::Constant => return None,
             Border::Edge => at.clamp(0, len - 1),
             Border::Wrap => at.rem_euclid(len),
+            Border::Reflect if at.abs() < len => -at,
+            Border::Reflect if (len..2 * len - 1).contains(&at) => 2 * len - 2 - at,
             Border::Reflect => {
                 let period = (2 * len - 2).max(1);
                 let at = at.rem_euclid(period);
@@ -41,6 +43,19 @@ impl PaddedAxis {
             }
         };
         Some(at as usize * self.stride)
+    }
+
+    /// Fills a line of the innermost axis, but for a constant border.
+    #[inline(always)]
+    fn copy(&self, border: Border, input: &[u8], output: &mut [u8]) {
+        let (Range { start, end }, width) = (self.inside.clone(), self.stride);
+        output[start * width..end * width].copy_from_slice(&input[..(end - start) * width]);
+        if border != Border::Constant {
+            by_width!(width => for place in (0..start).chain(end..self.output) {
+                let at = self.source(border, place).expect("not a constant border");
+                output[place * width..][..width].copy_from_slice(&input[at..][..width]);
+            }, 4)
+        }
     }
 }
 
@@ -55,33 +70,32 @@ pub fn pad(
     if axes.iter().any(|axis| axis.inside.is_empty()) {
         return fill(output, constant);
     }
-    let (inner, outer) = axes.split_last().expect("an axis");
-    let (width, line) = (inner.stride, inner.output * inner.stride);
-    let inside = inner.inside.start * width..inner.inside.end * width;
-    let source = |mut line: usize| {
+    let (columns, outer) = axes.split_last().expect("an axis");
+    let one_row = PaddedAxis { output: 1, inside: 0..1, stride: 0 };
+    let (rows, outer) = outer.split_last().unwrap_or((&one_row, &[]));
+    let plane_source = |mut plane: usize| {
         outer.iter().rev().try_fold(0, |at, axis| {
             let place;
-            (place, line) = (line % axis.output, line / axis.output);
+            (place, plane) = (plane % axis.output, plane / axis.output);
             Some(at + axis.source(border, place)?)
         })
     };
+    let line = columns.output * columns.stride;
     cpu.for_each_costly_part(output, line, cost(line), |first, output| {
-        for (line, output) in (first..).zip(output.chunks_exact_mut(line)) {
-            let Some(at) = source(line) else {
-                fill(output, constant);
-                continue;
-            };
-            let input = &input[at..][..inside.len()];
-            output[inside.clone()].copy_from_slice(input);
-            if border == Border::Constant {
-                fill(&mut output[..inside.start], constant);
-                fill(&mut output[inside.end..], constant);
-                continue;
+        if border == Border::Constant {
+            // One long fill costs less than two short ones for each row.
+            fill(output, constant);
+        }
+        let (mut plane, mut row) = (first / rows.output, first % rows.output);
+        let mut base = plane_source(plane);
+        for output in output.chunks_exact_mut(line) {
+            if row == rows.output {
+                (plane, row, base) = (plane + 1, 0, plane_source(plane + 1));
             }
-            by_width!(width => for place in (0..inner.inside.start).chain(inner.inside.end..inner.output) {
-                let at = inner.source(border, place).expect("not a constant border");
-                output[place * width..][..width].copy_from_slice(&input[at..][..width]);
-            }, 4)
+            if let Some((base, at)) = base.zip(rows.source(border, row)) {
+                columns.copy(border, &input[base + at..], output);
+            }
+            row += 1;
         }
     });
 }

@@ -1,12 +1,14 @@
 //! Copies that change which axis is innermost, in tiles that stay in the first cache.
 
+use std::array::from_fn;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use crate::isa::dispatch;
 use crate::simd::{Simd, Vector};
 use crate::threads::Disjoint;
 use crate::walk::Axis;
-use crate::{Cpu, Walk};
+use crate::{Cpu, Isa, Walk};
 
 /// The side of a square tile. A narrow one is longer, so that it has as many elements.
 const SIDE: usize = 64;
@@ -49,8 +51,8 @@ impl<'a> Transposition<'a> {
     pub fn copy(&self, cpu: &Cpu, size: usize, input: &[u8], output: &mut [u8]) {
         let wide = self.axes[0].size.min(self.axes[self.row_axis].size) > NARROW;
         match size {
-            1 => self.copy_as::<u8>(cpu, input, output),
-            2 => self.copy_as::<u16>(cpu, input, output),
+            1 => self.copy_as::<u8, 16>(cpu, input, output),
+            2 => self.copy_as::<u16, 8>(cpu, input, output),
             4 if wide => {
                 let (input, output) = (cast_slice(input), Disjoint::new(cast_slice_mut(output)));
                 self.for_each_tile(cpu, &|tile| {
@@ -58,16 +60,22 @@ impl<'a> Transposition<'a> {
                     dispatch!(cpu.isa, simd => unsafe { tile.copy_vectors(simd, input, &output) })
                 });
             }
-            4 => self.copy_as::<u32>(cpu, input, output),
-            8 => self.copy_as::<u64>(cpu, input, output),
+            4 => self.copy_as::<u32, 4>(cpu, input, output),
+            8 => self.copy_as::<u64, 4>(cpu, input, output),
             _ => unreachable!("an element of {size} bytes"),
         }
     }
 
-    fn copy_as<T: Pod + Send + Sync>(&self, cpu: &Cpu, input: &[u8], output: &mut [u8]) {
+    /// Goes in squares of `N` by `N`.
+    fn copy_as<T: Pod + Send + Sync, const N: usize>(
+        &self,
+        cpu: &Cpu,
+        input: &[u8],
+        output: &mut [u8],
+    ) {
         let (input, output) = (cast_slice::<_, T>(input), Disjoint::new(cast_slice_mut(output)));
         // SAFETY: tiles do not overlap, and each is copied once.
-        self.for_each_tile(cpu, &|tile| unsafe { tile.copy_elements(input, &output) });
+        self.for_each_tile(cpu, &|tile| unsafe { tile.copy::<T, N>(cpu.isa, input, &output) });
     }
 
     fn for_each_tile(&self, cpu: &Cpu, copy: &(dyn Fn(Tile) + Sync)) {
@@ -113,33 +121,118 @@ impl Tile {
         (self.from + row).wrapping_add_signed(self.column_stride * column as isize)
     }
 
+    /// The part from `row` and `column` on.
+    #[inline(always)]
+    fn skip(self, row: usize, column: usize) -> Self {
+        let (from, to) = (self.source(row, column), self.to + row * self.row_stride + column);
+        Self { rows: self.rows - row, columns: self.columns - column, from, to, ..self }
+    }
+
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    unsafe fn copy<T: Pod, const N: usize>(self, isa: Isa, input: &[T], output: &Disjoint<T>) {
+        let Self { rows, columns, row_stride, column_stride, .. } = self;
+        // SAFETY: each call is given the tile, or one of the parts into which it is divided.
+        unsafe {
+            match (rows, columns) {
+                (_, 2) if row_stride == 2 => self.interleave::<T, 2>(isa, input, output),
+                (_, 3) if row_stride == 3 => self.interleave::<T, 3>(isa, input, output),
+                (_, 4) if row_stride == 4 => self.interleave::<T, 4>(isa, input, output),
+                (2, _) if column_stride == 2 => self.separate::<T, 2>(isa, input, output),
+                (3, _) if column_stride == 3 => self.separate::<T, 3>(isa, input, output),
+                (4, _) if column_stride == 4 => self.separate::<T, 4>(isa, input, output),
+                _ => {
+                    let (rows, columns) = (rows - rows % N, columns - columns % N);
+                    for row in (0..rows).step_by(N) {
+                        for column in (0..columns).step_by(N) {
+                            self.skip(row, column).copy_array::<T, N>(input, output);
+                        }
+                    }
+                    Self { rows, ..self }.skip(0, columns).copy_elements(input, output);
+                    self.skip(rows, 0).copy_elements(input, output);
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// Nothing else may use the tile's part of the output.
     unsafe fn copy_elements<T: Copy>(self, input: &[T], output: &Disjoint<T>) {
-        let Self { rows, columns, to, row_stride, .. } = self;
-        if columns <= NARROW && row_stride == columns {
-            // SAFETY: the tile's rows are adjacent, so this is the tile.
-            let output = unsafe { output.slice(to, rows * columns) };
-            return match columns {
-                2 => self.interleave::<T, 2>(input, output),
-                3 => self.interleave::<T, 3>(input, output),
-                _ => self.interleave::<T, NARROW>(input, output),
-            };
+        if self.columns == 0 {
+            return;
         }
-        for row in 0..rows {
+        for row in 0..self.rows {
             // SAFETY: this is a row of the tile.
-            let output = unsafe { output.slice(to + row * row_stride, columns) };
+            let output = unsafe { self.row(output, row) };
             (0..).zip(output).for_each(|(column, out)| *out = input[self.source(row, column)]);
         }
     }
 
-    fn interleave<T: Copy, const N: usize>(self, input: &[T], output: &mut [T]) {
-        let output = output.as_chunks_mut::<N>().0;
-        let columns: [&[T]; N] =
-            std::array::from_fn(|column| &input[self.source(0, column)..][..output.len()]);
-        for (row, output) in output.iter_mut().enumerate() {
-            *output = std::array::from_fn(|column| columns[column][row]);
+    /// # Safety
+    /// Nothing else may use that row of the tile.
+    #[inline(always)]
+    unsafe fn row<'a, T>(self, output: &Disjoint<'a, T>, row: usize) -> &'a mut [T] {
+        // SAFETY: the caller has the row alone.
+        unsafe { output.slice(self.to + row * self.row_stride, self.columns) }
+    }
+
+    /// Copies the first square of `N` by `N`.
+    ///
+    /// # Safety
+    /// Nothing else may use that part of the output.
+    #[inline(always)]
+    unsafe fn copy_array<T: Pod, const N: usize>(self, input: &[T], output: &Disjoint<T>) {
+        let mut square = [[T::zeroed(); N]; N];
+        for (column, line) in square.iter_mut().enumerate() {
+            line.copy_from_slice(&input[self.source(0, column)..][..N]);
         }
+        // As in `copy_square`. The compiler makes shuffles of a round.
+        for _ in 0..N.ilog2() {
+            let before = square;
+            let (low, high) = before.as_flattened().split_at(N * N / 2);
+            zip(low, high, square.as_flattened_mut().as_chunks_mut().0);
+        }
+        for (row, line) in square.iter().enumerate() {
+            // SAFETY: this is a row of the square.
+            unsafe { Self { columns: N, ..self }.row(output, row) }.copy_from_slice(line);
+        }
+    }
+
+    /// Copies a tile of `N` columns, whose rows are adjacent in the output.
+    ///
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    unsafe fn interleave<T: Copy, const N: usize>(
+        self,
+        isa: Isa,
+        input: &[T],
+        output: &Disjoint<T>,
+    ) {
+        // SAFETY: this is the tile.
+        let output = unsafe { output.slice(self.to, self.rows * N) }.as_chunks_mut::<N>().0;
+        dispatch!(isa, _simd => {
+            let len = output.len();
+            let columns: [&[T]; N] = from_fn(|column| &input[self.source(0, column)..][..len]);
+            for (row, output) in output.iter_mut().enumerate() {
+                *output = from_fn(|column| columns[column][row]);
+            }
+        })
+    }
+
+    /// Copies a tile of `N` rows, whose columns are adjacent in the input.
+    ///
+    /// # Safety
+    /// Nothing else may use the tile's part of the output.
+    unsafe fn separate<T: Copy, const N: usize>(self, isa: Isa, input: &[T], output: &Disjoint<T>) {
+        let input = &input[self.from..].as_chunks::<N>().0[..self.columns];
+        dispatch!(isa, _simd => {
+            let len = input.len();
+            // SAFETY: these are the rows of the tile.
+            let mut rows: [&mut [T]; N] = from_fn(|row| &mut unsafe { self.row(output, row) }[..len]);
+            for (column, input) in input.iter().enumerate() {
+                (0..N).for_each(|row| rows[row][column] = input[row]);
+            }
+        })
     }
 
     /// # Safety
@@ -148,21 +241,15 @@ impl Tile {
     unsafe fn copy_vectors<S: Simd>(self, simd: S, input: &[f32], output: &Disjoint<f32>) {
         for row in (0..self.rows).step_by(S::LANES) {
             for column in (0..self.columns).step_by(S::LANES) {
-                let square = Self {
-                    rows: S::LANES,
-                    columns: S::LANES,
-                    from: self.source(row, column),
-                    to: self.to + row * self.row_stride + column,
-                    ..self
-                };
-                let (rows, columns) = (self.rows - row, self.columns - column);
-                // SAFETY: either way, it is a part of the tile.
+                let rest = self.skip(row, column);
+                let (rows, columns) = (rest.rows.min(S::LANES), rest.columns.min(S::LANES));
+                // SAFETY: it is a part of the tile. A whole square gets code of its own.
                 unsafe {
-                    if rows.min(columns) >= S::LANES {
-                        square.copy_square(simd, input, output);
+                    if rows.min(columns) == S::LANES {
+                        Self { rows: S::LANES, columns: S::LANES, ..rest }
+                            .copy_square(simd, input, output);
                     } else {
-                        let (rows, columns) = (rows.min(S::LANES), columns.min(S::LANES));
-                        Self { rows, columns, ..square }.copy_square(simd, input, output);
+                        Self { rows, columns, ..rest }.copy_square(simd, input, output);
                     }
                 }
             }
@@ -191,10 +278,14 @@ impl Tile {
         }
         for (row, &vector) in vectors[..self.rows].iter().enumerate() {
             // SAFETY: this is a row of the tile.
-            simd.store(
-                unsafe { output.slice(self.to + row * self.row_stride, self.columns) },
-                vector,
-            );
+            simd.store(unsafe { self.row(output, row) }, vector);
         }
+    }
+}
+
+#[inline(always)]
+fn zip<T: Copy>(low: &[T], high: &[T], output: &mut [[T; 2]]) {
+    for (output, (&low, &high)) in output.iter_mut().zip(low.iter().zip(high)) {
+        *output = [low, high];
     }
 }
