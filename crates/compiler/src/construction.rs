@@ -189,4 +189,9 @@ impl Sink for Construction {
     fn fact(&self, wire: Wire) -> &Fact {
         &self.graph.values[wire.0].fact
     }
+
+    fn before_cast(&self, wire: Wire) -> Option<Wire> {
+        let node = self.graph.nodes.iter().rfind(|node| node.outputs.contains(&ValueId(wire.0)))?;
+        node.op.downcast::<Cast>().and(node.input(0)).map(|input| Wire(input.0))
+    }
 }

@@ -19,6 +19,8 @@ pub trait Sink {
     fn constant(&mut self, tensor: Arc<Tensor>) -> Result<Wire>;
     fn cast(&mut self, wire: Wire, to: DType) -> Result<Wire>;
     fn fact(&self, wire: Wire) -> &Fact;
+    /// The value that a `Cast` made this one from, if one did.
+    fn before_cast(&self, wire: Wire) -> Option<Wire>;
 }
 
 /// Adds standard operators in their newest form: `g.op("Add", [x, g.op("Neg", [y])?])`.
@@ -72,6 +74,10 @@ impl<'a> Builder<'a> {
     /// Does nothing to a value of that type. It may skip a rounding to 16 bits that it would undo.
     pub fn cast(&self, wire: Wire, to: DType) -> Result<Wire> {
         self.0.borrow_mut().cast(wire, to)
+    }
+
+    pub fn before_cast(&self, wire: Wire) -> Option<Wire> {
+        self.0.borrow().before_cast(wire)
     }
 
     pub fn constant(&self, tensor: impl Into<Arc<Tensor>>) -> Result<Wire> {

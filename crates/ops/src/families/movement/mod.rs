@@ -55,7 +55,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     Operator::new("OneHot", 3..=3, patterns::one_hot),
     Operator::new("Pack", 1..=1, |a| kernel(codes::Pack::read(a)?)),
     Operator::new("Pad", 2..=4, |a| kernel(Pad::read(a)?)),
-    Operator::new("Range", 3..=3, range::range),
+    Operator::new("Range", 3..=3, range::range)
+        .limits("No `float32` bound above 2²⁴ that is cast from the size of an axis"),
     Operator::new("Reshape", 2..=2, |a| kernel(View::reshape(a)?)),
     Operator::new("ReverseSequence", 2..=2, |a| kernel(ReverseSequence::read(a)?)),
     Operator::new("Scatter", 3..=3, |a| kernel(Scatter::elements(a)?)),

@@ -4,27 +4,65 @@ use despina_kernels::movement::{count_floats_from, count_from};
 use despina_tensor::{DType, Dim, Result, ensure};
 
 use super::expect_single;
+use crate::builder::{Builder, Wire};
 use crate::registry::{Form, expanded};
-use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, SMALL_CONSTANT, Site};
+use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, SMALL_CONSTANT, Site, Value};
 
 pub(super) fn range(attributes: &mut Attributes) -> Result<Form> {
     let stash = attributes.dtype("stash_type")?.unwrap_or(DType::F32);
     expanded(move |g, inputs| {
         let dtype = g.dtype(inputs[0].expect("mandatory"));
+        if matches!(dtype, DType::F32 | DType::F64)
+            && let Some(integers) = as_integers(g, inputs)?
+        {
+            let numbers = g.apply("Range", Range { stands_for: Some(dtype) }, &integers)?;
+            return Ok(vec![g.cast(numbers[0], dtype)?]);
+        }
         if !matches!(dtype, DType::F16 | DType::BF16) {
-            return g.apply("Range", Range, inputs);
+            return g.apply("Range", Range::default(), inputs);
         }
         let wide = matches!(stash, DType::F32 | DType::F64);
         ensure!(wide, Unsupported, "stash_type {stash} is not supported, only float32 and float64");
         let inputs = inputs.iter().flatten().map(|&input| g.cast(input, stash).map(Some));
-        let numbers = g.apply("Range", Range, &inputs.collect::<Result<Vec<_>>>()?)?;
+        let numbers = g.apply("Range", Range::default(), &inputs.collect::<Result<Vec<_>>>()?)?;
         Ok(vec![g.cast(numbers[0], dtype)?])
     })
 }
 
+/// Up to here a float type has every whole number.
+fn exact_limit(dtype: DType) -> u64 {
+    1 << if dtype == DType::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS }
+}
+
+/// The inputs as `int64`, if they are sizes that were cast to floats, and whole constants. Symbols
+/// are only ever integers, so this keeps a detector's grid, for one, in the plan.
+fn as_integers(g: &Builder, inputs: &[Option<Wire>]) -> Result<Option<Vec<Option<Wire>>>> {
+    let dtype = g.dtype(inputs[0].expect("mandatory"));
+    let (mut sources, mut any_size) = (Vec::new(), false);
+    for &input in inputs.iter().flatten() {
+        let fact = g.fact(input);
+        if fact.dtype != dtype || fact.count() != Some(1) {
+            return Ok(None);
+        }
+        let is_size = |&source: &Wire| matches!(g.fact(source).value, Some(Value::Symbolic(_)));
+        let size = g.before_cast(input).filter(is_size);
+        let is_whole = |x: f64| x.fract() == 0.0 && x.abs() <= exact_limit(dtype) as f64;
+        if size.is_none() && !real(&fact).is_some_and(is_whole) {
+            return Ok(None);
+        }
+        any_size |= size.is_some();
+        sources.push(size.unwrap_or(input));
+    }
+    let integers = sources.into_iter().map(|source| g.cast(source, DType::I64).map(Some));
+    any_size.then(|| integers.collect()).transpose()
+}
+
 /// Its inputs are the start, the limit and the step.
-#[derive(Debug)]
-struct Range;
+#[derive(Debug, Default)]
+struct Range {
+    /// The float type that the model counts in, where integers take its place.
+    stands_for: Option<DType>,
+}
 
 fn whole(fact: &Fact) -> Option<Dim> {
     match fact.dtype {
@@ -77,6 +115,12 @@ impl Op for Range {
         for (role, input) in ["start", "limit", "step"].into_iter().zip(inputs.present()) {
             input.expect_same_type(&inputs[0])?;
             expect_single(role, input)?;
+            if let Some(float) = self.stands_for
+                && let Some(value) = whole(input).and_then(|value| value.known())
+            {
+                let exact = value.unsigned_abs() <= exact_limit(float);
+                ensure!(exact, Unsupported, "the {role} {value} is too large to count in {float}");
+            }
         }
         let facts = [&inputs[0], &inputs[1], &inputs[2]];
         Ok(vec![if let [Some(start), Some(limit), Some(step)] = facts.map(real) {
