@@ -38,9 +38,9 @@ CONVOLUTIONS = [
         case("Conv", [WIDE], [floats(72, 1, k, k), floats(72)], group=72, **attributes)
         for k in [3, 4, 5, 7]
         for attributes in [
-            dict(pads=[k // 2] * 4),
-            dict(strides=[2, 2], auto_pad="SAME_UPPER"),
-            dict(dilations=[2, 3], pads=[k] * 4),
+            {"pads": [k // 2] * 4},
+            {"strides": [2, 2], "auto_pad": "SAME_UPPER"},
+            {"dilations": [2, 3], "pads": [k] * 4},
         ]
     ),
     case("Conv", [WIDE], [floats(216, 1, 3, 3)], group=72, pads=[1] * 4),
@@ -61,18 +61,18 @@ CONVOLUTIONS = [
     *(
         case("ConvTranspose", [IMAGE], [floats(6, 4, 3, 4)], strides=[2, 3], **attributes)
         for attributes in [
-            dict(auto_pad="SAME_UPPER"),
-            dict(auto_pad="SAME_LOWER"),
-            dict(output_shape=[16, 42]),
+            {"auto_pad": "SAME_UPPER"},
+            {"auto_pad": "SAME_LOWER"},
+            {"output_shape": [16, 42]},
         ]
     ),
     *(
         case("FusedConv", [IMAGE], [floats(5, 6, 3, 3), *rest], domain=MICROSOFT, **attributes)
         for rest, attributes in [
-            ([floats(5), floats(2, 5, 7, 12)], dict(activation="Relu")),
-            ([], dict(activation="Clip", activation_params=[-1.0, 6.0])),
-            ([], dict(activation="LeakyRelu", activation_params=[0.1])),
-            ([floats(5)], dict(activation="HardSigmoid", activation_params=[0.1, 0.4])),
+            ([floats(5), floats(2, 5, 7, 12)], {"activation": "Relu"}),
+            ([], {"activation": "Clip", "activation_params": [-1.0, 6.0]}),
+            ([], {"activation": "LeakyRelu", "activation_params": [0.1]}),
+            ([floats(5)], {"activation": "HardSigmoid", "activation_params": [0.1, 0.4]}),
         ]
     ),
 ]
@@ -80,12 +80,12 @@ POOLS = [
     case(operator, [x], kernel_shape=[3] * (x.ndim - 2), strides=[2] * (x.ndim - 2), **attributes)
     for x in [SIGNAL, WIDE, VOLUME]
     for operator, attributes in [
-        ("MaxPool", dict(ceil_mode=1, outputs=2)),
-        ("MaxPool", dict(storage_order=1, outputs=2)),
-        ("AveragePool", dict(ceil_mode=1, pads=[1] * 2 * (x.ndim - 2))),
-        ("AveragePool", dict(ceil_mode=1, pads=[1] * 2 * (x.ndim - 2), count_include_pad=1)),
-        ("AveragePool", dict(dilations=[1] * (x.ndim - 3) + [2])),
-        ("LpPool", dict(p=3)),
+        ("MaxPool", {"ceil_mode": 1, "outputs": 2}),
+        ("MaxPool", {"storage_order": 1, "outputs": 2}),
+        ("AveragePool", {"ceil_mode": 1, "pads": [1] * 2 * (x.ndim - 2)}),
+        ("AveragePool", {"ceil_mode": 1, "pads": [1] * 2 * (x.ndim - 2), "count_include_pad": 1}),
+        ("AveragePool", {"dilations": [1] * (x.ndim - 3) + [2]}),
+        ("LpPool", {"p": 3}),
     ]
 ]
 RESIZES = [
@@ -93,7 +93,7 @@ RESIZES = [
         resize(IMAGE, target, coordinates, **attributes)
         for target in [scales(1, 1, 2, 2), scales(1, 1, 0.5, 1.5), sizes(2, 6, 20, 5)]
         for coordinates in ["half_pixel", "align_corners", "asymmetric"]
-        for attributes in [dict(), dict(nearest_mode="floor"), dict(mode="linear")]
+        for attributes in [{}, {"nearest_mode": "floor"}, {"mode": "linear"}]
     ),
     resize(IMAGE, sizes(2, 6, 1, 30), "pytorch_half_pixel", mode="cubic"),
     resize(IMAGE, scales(1, 1, 1.5, 0.25), "half_pixel_symmetric", mode="linear"),
@@ -130,7 +130,7 @@ SAMPLINGS = [
     *(
         case("RoiAlign", [IMAGE, BOXES, i64([0, 1, 1, 0, 1])], [], opset, output_width=3, **rest)
         for opset in [10, 16]
-        for rest in [dict(), dict(sampling_ratio=2, spatial_scale=0.5), dict(mode="max")]
+        for rest in [{}, {"sampling_ratio": 2, "spatial_scale": 0.5}, {"mode": "max"}]
     ),
     case("RoiAlign", [IMAGE, BOXES[:0], i64([])], opset=16),
     case("MaxRoiPool", [IMAGE, np.c_[f32([0, 1, 1, 0, 1]), BOXES]], opset=21, pooled_shape=[2, 3]),
@@ -192,10 +192,10 @@ def test_resizes_channels_last(operator, data, weights, opset, attributes):
         *(
             case("CausalConvWithState", [x], [floats(6, 1, k), *rest], 29, outputs=2, **attributes)
             for x, k, rest, attributes in [
-                (SIGNAL, 4, [], dict(activation="silu")),
-                (SIGNAL[..., :1], 3, [floats(6), floats(2, 6, 4)], dict(dilation=2)),
-                (SIGNAL[..., :0], 3, ["", floats(2, 6, 2)], dict()),
-                (SIGNAL, 1, [], dict()),
+                (SIGNAL, 4, [], {"activation": "silu"}),
+                (SIGNAL[..., :1], 3, [floats(6), floats(2, 6, 4)], {"dilation": 2}),
+                (SIGNAL[..., :0], 3, ["", floats(2, 6, 2)], {}),
+                (SIGNAL, 1, [], {}),
             ]
         ),
     ],
@@ -210,7 +210,7 @@ def test_agrees_with_the_reference(operator, data, weights, opset, attributes):
 
 def test_unpooling_follows_pooling():
     g, x = Graph(), floats(2, 6, 9, 14)
-    window = dict(kernel_shape=[2, 2], strides=[2, 2])
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
     x = g.open_input(x)
     g.check(g.MaxUnpool(*g.MaxPool(x, outputs=2, **window), g.Shape(x), **window))
 
