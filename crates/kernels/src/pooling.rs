@@ -17,6 +17,22 @@ pub enum Divisor {
     Padded([usize; 3]),
 }
 
+impl Divisor {
+    /// The taps that count along each axis, at a plane, row and column of the output.
+    #[inline(always)]
+    pub fn factors(self, window: &Window, place: [usize; 3]) -> [usize; 3] {
+        let axes = [window.z, window.y, window.x];
+        std::array::from_fn(|index| match (self, axes[index]) {
+            (Self::One, _) => 1,
+            (Self::Covered, axis) => axis.live_taps(place[index]).len(),
+            (Self::Padded(after), axis) => {
+                let input = axis.padding + axis.input + after[index];
+                WindowAxis { input, padding: 0, ..axis }.live_taps(place[index]).len()
+            }
+        })
+    }
+}
+
 /// The largest element under each window, or NaN if there is one. Padding takes no part.
 pub fn max_pool(cpu: &Cpu, window: &Window, input: &[f32], output: &mut [f32]) {
     for_each_part(cpu, window, output, |pixels, output| {
@@ -168,17 +184,9 @@ impl Under {
 
     #[inline(always)]
     fn divisor(&self, window: &Window, divisor: Divisor) -> f32 {
-        let padded = |axis: WindowAxis, output: usize, after: usize| {
-            let input = axis.padding + axis.input + after;
-            WindowAxis { input, padding: 0, ..axis }.live_taps(output).len()
-        };
-        let [plane, row, column] = self.place;
         let [planes, rows, columns] = match divisor {
-            Divisor::One => [1; 3],
             Divisor::Covered => self.counts,
-            Divisor::Padded([z, y, x]) => {
-                [padded(window.z, plane, z), padded(window.y, row, y), padded(window.x, column, x)]
-            }
+            _ => divisor.factors(window, self.place),
         };
         (planes as f32 * rows as f32 * columns as f32).max(1.0)
     }

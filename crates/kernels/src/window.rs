@@ -33,7 +33,7 @@ impl WindowAxis {
 
     /// The taps of `output` that are not in the padding.
     #[inline]
-    pub(crate) fn live_taps(&self, output: usize) -> Range<usize> {
+    pub fn live_taps(&self, output: usize) -> Range<usize> {
         let taps_before = |bound: usize| match bound.saturating_sub(output * self.stride) {
             room if room >= self.span() => self.taps,
             room if self.dilation == 1 => room,

@@ -1,6 +1,6 @@
 //! Direct convolution of channels-last images.
 
-use super::depthwise::{self, Depthwise};
+use super::depthwise;
 use super::patches::Patches;
 use super::{Epilogue, Left, Matrix, Packing, Product, Stage};
 use crate::threads::Disjoint;
@@ -42,7 +42,7 @@ impl Convolution {
         let Self { window, groups, filters } = self;
         let (group_channels, group_filters) = (window.channels / groups, filters / groups);
         if depthwise::suits(*groups, group_channels, group_filters) {
-            return Depthwise { conv: self, input, packed, epilogue }.run(cpu, output);
+            return depthwise::run(self, cpu, [input, packed], epilogue, output);
         }
         let size = [window.output_pixels(), self.depth(), group_filters];
         let (packed_len, output) = (self.packing().matrix_len(cpu.isa), Disjoint::new(output));
@@ -70,11 +70,22 @@ impl Convolution {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
     use super::*;
-    use crate::Activation;
+    use crate::Activation::*;
+    use crate::activation::tests::reference;
     use crate::testing::{
         assert_close, guarded, packed, random, random_volume, same_at_any_thread_count, taps,
     };
+    use crate::{Tile, TileHook};
+
+    /// Counts the sums that it is shown.
+    impl TileHook for AtomicUsize {
+        fn tile(&self, tile: Tile<'_>) {
+            self.fetch_add(tile.rows.len() * tile.columns.len(), Relaxed);
+        }
+    }
 
     #[test]
     fn convolutions_match_the_reference() {
@@ -82,8 +93,15 @@ mod tests {
         for case in 0..300 {
             let [groups, group_channels, group_filters] = match case % 4 {
                 0 => [[2, 16, 19, 70][rng.usize(..4)], 1, 1],
-                1 => [[3, 1, 2], [23, 1, 3], [7, 1, 15], [9, 2, 2], [18, 4, 4], [5, 3, 8]]
-                    [rng.usize(..6)],
+                1 => [
+                    [3, 1, 2],
+                    [23, 1, 3],
+                    [7, 1, 15],
+                    [9, 2, 2],
+                    [18, 4, 4],
+                    [5, 3, 8],
+                    [3, 16, 16],
+                ][rng.usize(..7)],
                 _ => [&[1, 1, 1, 2, 5][..], &[1, 3, 8, 70], &[1, 9, 67]]
                     .map(|sizes| sizes[rng.usize(..sizes.len())]),
             };
@@ -95,9 +113,13 @@ mod tests {
             let [input, weights, bias, residual] =
                 [pixels * window.channels, filters * conv.depth(), filters, len].map(random);
 
+            let residual = (case % 3 == 0).then_some(&residual[..]);
+            let activation = [Relu, Identity, Clip { low: -0.5, high: 0.25 }, Swish { slope: 1.0 }]
+                [rng.usize(..4)];
             let want = Vec::from_iter((0..len).map(|at| {
                 let filter = at % filters;
-                let mut sum = f64::from(bias[filter]) + f64::from(residual[at]);
+                let mut sum =
+                    f64::from(bias[filter]) + f64::from(residual.map_or(0.0, |terms| terms[at]));
                 for (tap, pixel) in taps(&window, at / filters) {
                     for channel in 0..group_channels {
                         let first = filter / (filters / groups) * group_channels;
@@ -107,18 +129,25 @@ mod tests {
                         sum += f64::from(value) * f64::from(weight);
                     }
                 }
-                sum.max(0.0)
+                reference(activation, sum)
             }));
             let epilogue = Epilogue {
                 scale: 1.0,
                 bias: Some(&bias),
-                residual: Some(Matrix { data: &residual, stride: filters }),
-                activation: Activation::Relu,
+                residual: residual.map(|data| Matrix { data, stride: filters }),
+                activation,
             };
             same_at_any_thread_count(|cpu| {
                 let weights = packed(cpu, conv.packing(), &weights);
                 let got = guarded(len, |out| conv.run(cpu, [&input, &weights], &epilogue, out));
                 assert_close(&got, &want, conv.depth(), &(cpu, conv));
+                if cpu.team.threads() == 1 {
+                    let seen = AtomicUsize::new(0);
+                    let cpu = &Cpu { hook: Some(&seen), ..*cpu };
+                    let watched =
+                        guarded(len, |out| conv.run(cpu, [&input, &weights], &epilogue, out));
+                    assert!(watched == got && seen.into_inner() == len, "{cpu:?} {conv:?}");
+                }
                 got
             });
         }

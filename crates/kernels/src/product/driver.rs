@@ -8,6 +8,7 @@ use super::epilogue::Target;
 use super::microkernel::{Pass, Run};
 use super::packing::packed_width;
 use super::patches::Patches;
+use super::sweep::{RunPattern, Sweep};
 use super::{DEPTH_BLOCK, Epilogue, Matrix, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::Cpu;
 use crate::threads::Disjoint;
@@ -38,6 +39,24 @@ impl<'a> Left<'a> {
                 depth.end
             }
             Self::Patches(patches) => patches.runs(rows, depth, runs),
+        }
+    }
+
+    /// The runs of the rows that are [evenly spaced](Self::even_rows).
+    fn pattern(&self, depth: usize) -> Option<RunPattern> {
+        match self {
+            Self::Dense(_) => Some(RunPattern { starts: [0].into_iter().collect(), depth }),
+            Self::Patches(patches) => patches.pattern(),
+        }
+    }
+
+    /// The rows from `first` on that are evenly spaced, and at most how many there are.
+    fn even_rows(&self, first: usize) -> Option<(Matrix<'a>, usize)> {
+        match self {
+            Self::Dense(matrix) => {
+                Some((Matrix { data: matrix.row(first, 0), ..*matrix }, usize::MAX))
+            }
+            Self::Patches(patches) => patches.clear_from(first),
         }
     }
 }
@@ -114,6 +133,22 @@ impl Product<'_> {
     unsafe fn block(&self, cpu: &Cpu, tiles: Range<usize>, column: usize) {
         let [rows, depth, columns] = self.size;
         let columns = column..columns.min(column + TILE_COLUMNS);
+        // Heights differ by one at most, because a last tile of one or two rows would be slow.
+        let all_tiles = rows.div_ceil(TILE_ROWS);
+        let (height, taller) = (rows / all_tiles, rows % all_tiles);
+        let first_row = |tile: usize| tile * height + tile.min(taller);
+
+        let whole = match TILE_ROWS - height {
+            0 => all_tiles,
+            1 => taller,
+            _ => 0,
+        };
+        // SAFETY: the block is the caller's.
+        let swept = unsafe { self.sweep(cpu, &tiles, whole, &columns) };
+        if swept.count_ones() as usize == tiles.len() {
+            return;
+        }
+
         let passes = depth.div_ceil(DEPTH_BLOCK).max(1);
         let pass_depth = depth.div_ceil(passes).next_multiple_of(16);
         let (mut one, mut all);
@@ -124,15 +159,11 @@ impl Product<'_> {
             all = [Sums::ZERO; BLOCK_TILES];
             &mut all
         };
-        // Heights differ by one at most, because a last tile of one or two rows would be slow.
-        let all_tiles = rows.div_ceil(TILE_ROWS);
-        let (height, taller) = (rows / all_tiles, rows % all_tiles);
-        let first_row = |tile: usize| tile * height + tile.min(taller);
 
         for pass in 0..passes {
             let steps = depth.min(pass * pass_depth)..depth.min((pass + 1) * pass_depth);
             let last = pass + 1 == passes;
-            for (index, tile) in tiles.clone().enumerate() {
+            for (index, tile) in tiles.clone().enumerate().filter(|(at, _)| swept >> at & 1 == 0) {
                 let sums = &mut sums[if passes == 1 { 0 } else { index }];
                 let (rows, columns) = (first_row(tile)..first_row(tile + 1), columns.clone());
                 let target =
@@ -148,6 +179,52 @@ impl Product<'_> {
                 }
             }
         }
+    }
+
+    /// Computes those of a block's `tiles` that a [`Sweep`] can, and returns a bit for each. The
+    /// first `whole` tiles of the product have all their rows.
+    ///
+    /// # Safety
+    /// Nothing else may be using this block of the output.
+    unsafe fn sweep(
+        &self,
+        cpu: &Cpu,
+        tiles: &Range<usize>,
+        whole: usize,
+        columns: &Range<usize>,
+    ) -> u32 {
+        let (depth, end, panel_width) = (self.size[1], tiles.end.min(whole), cpu.isa.panel_width());
+        let cached = (1..=DEPTH_BLOCK * TILE_COLUMNS)
+            .contains(&(depth * columns.len().max(cpu.isa.lanes())));
+        let suits = cached && cpu.hook.is_none() && tiles.start < end;
+        let Some(runs) = &suits.then(|| self.left.pattern(depth)).flatten() else { return 0 };
+        let (mut tile, mut swept) = (tiles.start, 0);
+        while tile < end {
+            let even = self.left.even_rows(tile * TILE_ROWS);
+            let Some((left, rows)) = even.filter(|(_, rows)| *rows >= TILE_ROWS) else {
+                tile += 1;
+                continue;
+            };
+            let (index, count) = (tile - tiles.start, (rows / TILE_ROWS).min(end - tile));
+            for column in columns.clone().step_by(panel_width) {
+                let (panel, width) =
+                    (&self.packed[column * depth..], packed_width(cpu.isa, columns.end - column));
+                let fetched = fetched(width, tiles.len());
+                let ahead = panel.as_ptr().wrapping_add((TILE_COLUMNS + index * fetched) * depth);
+                let target = Target {
+                    output: self.output,
+                    stride: self.output_stride,
+                    rows: tile * TILE_ROWS..(tile + count) * TILE_ROWS,
+                    columns: column..columns.end.min(column + panel_width),
+                };
+                let (epilogue, ahead) = (&self.epilogue, (ahead, fetched));
+                // SAFETY: the target is within the caller's block.
+                unsafe { Sweep { left, runs, panel, epilogue, target, ahead }.compute(cpu.isa) };
+            }
+            swept |= ((1 << count) - 1) << index;
+            tile += count;
+        }
+        swept
     }
 
     /// Adds `steps` of depth to the sums of the `index`-th of a block's `tiles`.
@@ -175,7 +252,7 @@ impl Product<'_> {
                 // While this block of weights is in use, each tile fetches its part of the next:
                 // the same panel further down, or else the top of the next task's.
                 let next = if steps.end < depth { steps.end * width } else { TILE_COLUMNS * depth };
-                let fetched = (width as u32).div_ceil(tiles as u32).min(16) as usize;
+                let fetched = fetched(width, tiles);
                 let ahead = next + (index * steps.len() + at - steps.start) * fetched;
                 let pass = Pass {
                     runs: &runs,
@@ -202,4 +279,9 @@ impl Product<'_> {
             hook.tile(Tile { stage, matrix, rows, columns: target.columns.clone(), sums });
         }
     }
+}
+
+/// The weights that each of a block's tiles asks for at each step: at most a cache line.
+fn fetched(width: usize, tiles: usize) -> usize {
+    (width as u32).div_ceil(tiles as u32).min(16) as usize
 }

@@ -65,7 +65,7 @@ impl Pass<'_> {
                 }
             }
         }
-        let (mut panel, (mut ahead, ahead_step)) = (self.panel, self.ahead);
+        let (mut panel, mut ahead) = (self.panel, self.ahead);
         for run in self.runs {
             let weights;
             (weights, panel) = panel.split_at(run.depth * width);
@@ -73,28 +73,46 @@ impl Pass<'_> {
             for row in 0..ROWS {
                 left[row] = run.rows[row][..run.depth].as_ptr();
             }
-            for step in 0..run.depth {
-                prefetch(ahead);
-                ahead = ahead.wrapping_add(ahead_step);
-                let mut right = [simd.splat(0.0); VECTORS];
-                for vector in 0..VECTORS {
-                    let at = step * width + vector * S::LANES;
-                    // SAFETY: `weights` has `width` elements for each step.
-                    right[vector] = unsafe { simd.read(weights.as_ptr().add(at)) };
-                }
-                for row in 0..ROWS {
-                    // SAFETY: the row was cut to the run's depth above.
-                    let left = simd.splat(unsafe { *left[row].add(step) });
-                    for vector in 0..VECTORS {
-                        tile[row][vector] = left.mul_add(right[vector], tile[row][vector]);
-                    }
-                }
-            }
+            // SAFETY: the rows and the weights were cut to the run's depth above.
+            unsafe {
+                multiply_run(simd, (left, weights.as_ptr()), run.depth, &mut ahead, &mut tile)
+            };
         }
         for row in 0..ROWS {
             let sums = &mut sums.0[row][columns.clone()];
             for vector in 0..VECTORS {
                 simd.store(&mut sums[vector * S::LANES..], tile[row][vector]);
+            }
+        }
+    }
+}
+
+/// Adds `depth` steps to a tile.
+///
+/// # Safety
+/// Each row must have an element for each step, and the weights `VECTORS` vectors.
+#[allow(clippy::needless_range_loop)]
+#[inline(always)]
+pub(super) unsafe fn multiply_run<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    (left, weights): ([*const f32; ROWS], *const f32),
+    depth: usize,
+    (ahead, ahead_step): &mut (*const f32, usize),
+    tile: &mut [[S::V; VECTORS]; ROWS],
+) {
+    for step in 0..depth {
+        prefetch(*ahead);
+        *ahead = ahead.wrapping_add(*ahead_step);
+        let mut right = [simd.splat(0.0); VECTORS];
+        for vector in 0..VECTORS {
+            // SAFETY: the caller vouches for the weights.
+            right[vector] = unsafe { simd.read(weights.add((step * VECTORS + vector) * S::LANES)) };
+        }
+        for row in 0..ROWS {
+            // SAFETY: the caller vouches for the rows.
+            let left = simd.splat(unsafe { *left[row].add(step) });
+            for vector in 0..VECTORS {
+                tile[row][vector] = left.mul_add(right[vector], tile[row][vector]);
             }
         }
     }

@@ -8,12 +8,15 @@ mod convolution;
 mod depthwise;
 mod driver;
 mod epilogue;
+mod finish;
 mod hook;
 mod matrix;
 mod microkernel;
 mod packing;
 mod patches;
 mod row;
+mod slide;
+mod sweep;
 mod transposed;
 
 pub use convolution::Convolution;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::driver::Runs;
 use super::microkernel::Run;
-use super::{TILE_ROWS, ZEROS};
+use super::sweep::RunPattern;
+use super::{Matrix, TILE_ROWS, ZEROS};
 use crate::{Window, WindowAxis};
 
 /// Depth runs over the window's planes, rows and columns, and then the group's channels.
@@ -75,6 +76,38 @@ impl<'a> Patches<'a> {
             runs.push(run);
         }
         at
+    }
+
+    /// The runs of a window that meets no padding, unless they are too many.
+    pub(super) fn pattern(&self) -> Option<RunPattern> {
+        let window @ Window { z, y, x, .. } = self.window;
+        if [z, y, x].iter().any(|axis| axis.span() > axis.input) {
+            return None;
+        }
+        let adjacent = x.dilation == 1 && self.group_channels == window.channels;
+        let (per_row, taps_per_run) = if adjacent { (1, x.taps) } else { (x.taps, 1) };
+        let mut pattern =
+            RunPattern { starts: Default::default(), depth: taps_per_run * self.group_channels };
+        for (tap_z, tap_y) in (0..z.taps).flat_map(|z| (0..y.taps).map(move |y| (z, y))) {
+            for tap_x in 0..per_row {
+                let start =
+                    window.offset(0, tap_z * z.dilation, tap_y * y.dilation, tap_x * x.dilation);
+                pattern.starts.try_push(start).ok()?;
+            }
+        }
+        Some(pattern)
+    }
+
+    /// The windows from `pixel` on that are in one row and meet no padding, and their number.
+    pub(super) fn clear_from(&self, pixel: usize) -> Option<(Matrix<'a>, usize)> {
+        let window @ Window { z, y, x, .. } = self.window;
+        let [image, plane, row, column] = window.locate(pixel);
+        let corner = |axis: &WindowAxis, output: usize| {
+            axis.tap(axis.origin(output), axis.taps - 1).and(axis.tap(axis.origin(output), 0))
+        };
+        let start = window.offset(image, corner(z, plane)?, corner(y, row)?, corner(x, column)?);
+        let matrix = Matrix { data: &self.input[start..], stride: x.stride * window.channels };
+        Some((matrix, x.interior().end.min(x.output) - column))
     }
 
     /// The image and the window's corner for each row of a tile. Spare rows repeat the last.
