@@ -150,6 +150,21 @@ def test_agrees_with_onnx_runtime(operator, data, weights, opset, attributes):
     g.check(*build(g, g.open_input, operator, data, weights, attributes))
 
 
+@pytest.mark.parametrize(
+    "operator, data, weights, opset, attributes", CONVOLUTIONS[12:-4] + POOLS[:6] + POOLS[12:]
+)
+def test_float64_agrees_with_float32(operator, data, weights, opset, attributes):
+    def run(dtype):
+        g = Graph(opset)
+        inputs = [[x.astype(dtype) for x in arrays] for arrays in (data, weights)]
+        outputs = build(g, g.input, operator, *inputs, attributes)
+        return g.session(*outputs).run(None, g.feeds)[0]
+
+    wide = run(np.float64)
+    assert wide.dtype == np.float64
+    assert_same(run(np.float32), wide.astype(np.float32))
+
+
 @pytest.mark.parametrize("operator, data, weights, opset, attributes", RESIZES[::3])
 def test_resizes_channels_last(operator, data, weights, opset, attributes):
     def pooled(x):

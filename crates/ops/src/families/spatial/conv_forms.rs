@@ -5,6 +5,7 @@ use despina_tensor::{DType, Dim, Result, bail, ensure};
 
 use super::Conv;
 use super::conv::read_groups;
+use super::double::Windowed;
 use super::window::Sliding;
 use crate::fact::expect_shape;
 use crate::registry::{Form, expanded};
@@ -32,7 +33,7 @@ pub(super) fn fused(attributes: &mut Attributes) -> Result<Form> {
         "activation_params {values:?} do not fit the activation {name:?}"
     );
     expanded(move |g, inputs| {
-        let mut sum = g.apply("Conv", conv, &inputs[..3])?[0];
+        let mut sum = Windowed::Conv(conv).add_to(g, "Conv", &inputs[..3])?[0];
         if let Some(residual) = inputs[3] {
             sum = g.op("Add", [sum, residual])?;
         }

@@ -3,6 +3,7 @@
 mod conv;
 mod conv_forms;
 mod conv_transpose;
+mod double;
 mod grid;
 mod pool;
 mod regions;
@@ -13,6 +14,7 @@ pub(crate) mod window;
 use crate::registry::{MICROSOFT, Operator, kernel};
 pub use conv::{Conv, FoldedNorm};
 pub use conv_transpose::ConvTranspose;
+use double::Windowed;
 use grid::AffineGrid;
 pub use grid::GridSample;
 pub use pool::{MaxPool, SumPool};
@@ -20,22 +22,26 @@ use regions::RoiPool;
 use unpool::MaxUnpool;
 
 const VOLUMES: &str = "at most 3 spatial axes";
-const FLOAT_VOLUMES: &str = "no float64; at most 3 spatial axes";
 const GRIDS: &str =
     "no images of float64, strings or integers above 16 bits; at most 3 spatial axes";
 
 pub(crate) const OPERATORS: &[Operator] = &[
     Operator::new("AffineGrid", 2..=2, |a| kernel(AffineGrid::read(a)?)),
-    Operator::new("AveragePool", 1..=1, |a| kernel(SumPool::average(a)?)).limits(FLOAT_VOLUMES),
+    Operator::new("AveragePool", 1..=1, |a| {
+        Windowed::Pool(SumPool::average(a)?).form("AveragePool")
+    })
+    .limits(VOLUMES),
     Operator::new("CausalConvWithState", 2..=4, conv_forms::causal)
         .limits("the shape of the weights must be fixed"),
-    Operator::new("Conv", 2..=3, |a| kernel(Conv::read(a)?)).limits(FLOAT_VOLUMES),
-    Operator::new("ConvTranspose", 2..=3, |a| kernel(ConvTranspose::read(a)?))
-        .limits(FLOAT_VOLUMES),
+    Operator::new("Conv", 2..=3, |a| Windowed::Conv(Conv::read(a)?).form("Conv")).limits(VOLUMES),
+    Operator::new("ConvTranspose", 2..=3, |a| {
+        Windowed::Transposed(ConvTranspose::read(a)?).form("ConvTranspose")
+    })
+    .limits(VOLUMES),
     Operator::new("DeformConv", 3..=5, conv_forms::deformable)
         .limits("no float64; at most 3 spatial axes; the window must be fixed"),
     Operator::new("GridSample", 2..=2, grid::grid_sample).limits(GRIDS),
-    Operator::new("LpPool", 1..=1, pool::lp_pool).limits(FLOAT_VOLUMES),
+    Operator::new("LpPool", 1..=1, pool::lp_pool).limits(VOLUMES),
     Operator::new("MaxPool", 1..=1, |a| kernel(MaxPool::read(a)?)).limits(VOLUMES),
     Operator::new("MaxRoiPool", 2..=2, |a| kernel(RoiPool::max(a)?)).limits("no float64"),
     Operator::new("MaxUnpool", 2..=3, |a| kernel(MaxUnpool::read(a)?)).limits(VOLUMES),

@@ -6,6 +6,7 @@ use despina_kernels::{
 };
 use despina_tensor::{DType, Result, ensure};
 
+use super::double::Windowed;
 use super::window::Sliding;
 use crate::attributes::required;
 use crate::registry::{Form, expanded};
@@ -153,15 +154,16 @@ pub(super) fn lp_pool(attributes: &mut Attributes) -> Result<Form> {
     expanded(move |g, inputs| {
         let x = inputs[0].expect("mandatory");
         let dtype = g.dtype(x);
-        g.fact(x).expect_type(&[DType::F32, DType::F16, DType::BF16])?;
-        let x = g.cast(x, DType::F32)?;
-        let power = |x, exponent: f64| g.op("Pow", [x, g.scalar(exponent, DType::F32)?]);
+        g.fact(x).expect_type(&[DType::F32, DType::F64, DType::F16, DType::BF16])?;
+        let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+        let x = g.cast(x, wide)?;
+        let power = |x, exponent: f64| g.op("Pow", [x, g.scalar(exponent, wide)?]);
         let terms = match p {
             1 => g.op("Abs", [x])?,
             2 => g.op("Mul", [x, x])?,
             _ => power(g.op("Abs", [x])?, p as f64)?,
         };
-        let sums = g.apply("LpPool", sum, &[Some(terms)])?[0];
+        let sums = Windowed::Pool(sum).add_to(g, "LpPool", &[Some(terms)])?[0];
         let norms = match p {
             1 => sums,
             2 => g.op("Sqrt", [sums])?,
