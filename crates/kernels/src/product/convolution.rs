@@ -146,7 +146,7 @@ mod tests {
                     let cpu = &Cpu { hook: Some(&seen), ..*cpu };
                     let watched =
                         guarded(len, |out| conv.run(cpu, [&input, &weights], &epilogue, out));
-                    assert!(watched == got && seen.into_inner() == len, "{cpu:?} {conv:?}");
+                    assert!(watched == got && seen.load(Relaxed) == len, "{cpu:?} {conv:?}");
                 }
                 got
             });

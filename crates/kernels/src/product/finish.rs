@@ -6,7 +6,6 @@
 use super::Epilogue;
 use crate::activation::with_activation;
 use crate::isa::dispatch;
-use crate::simd::Simd;
 use crate::{Activation, Isa};
 
 impl Epilogue<'_> {
