@@ -4,7 +4,7 @@ use despina_kernels::{Packing, TransposedConvolution};
 use despina_tensor::{DType, Result, ensure};
 
 use super::conv::read_groups;
-use super::window::{Axis, Sliding, Spread, read_sizes, window_of};
+use super::window::{Axis, Sliding, Spread, expect_volume, read_sizes, window_of};
 use crate::fact::expect_shape;
 use crate::families::products::weights::{BIAS, WEIGHTS, Weights};
 use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
@@ -26,6 +26,7 @@ impl ConvTranspose {
 
     fn axes(&self, inputs: Operands) -> Result<Vec<Axis>> {
         let kernel = self.sliding.kernel_of(&inputs[WEIGHTS])?;
+        expect_volume(kernel.len())?;
         self.sliding.spread_axes(&inputs[0], &kernel, &self.spread)
     }
 

@@ -30,7 +30,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     Operator::new("AveragePool", 1..=1, |a| {
         Windowed::Pool(SumPool::average(a)?).form("AveragePool")
     })
-    .limits(VOLUMES),
+    .limits("at most 3 spatial axes; no dilations with both ceil_mode and count_include_pad"),
     Operator::new("CausalConvWithState", 2..=4, conv_forms::causal)
         .limits("the shape of the weights must be fixed"),
     Operator::new("Conv", 2..=3, |a| Windowed::Conv(Conv::read(a)?).form("Conv")).limits(VOLUMES),
@@ -44,7 +44,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     Operator::new("LpPool", 1..=1, pool::lp_pool).limits(VOLUMES),
     Operator::new("MaxPool", 1..=1, |a| kernel(MaxPool::read(a)?)).limits(VOLUMES),
     Operator::new("MaxRoiPool", 2..=2, |a| kernel(RoiPool::max(a)?)).limits("no float64"),
-    Operator::new("MaxUnpool", 2..=3, |a| kernel(MaxUnpool::read(a)?)).limits(VOLUMES),
+    Operator::new("MaxUnpool", 2..=3, |a| kernel(MaxUnpool::read(a)?)),
     Operator::new("Resize", 1..=4, resize::resize)
         .limits("booleans and strings only in nearest mode, without cropping"),
     Operator::new("RoiAlign", 3..=3, |a| kernel(RoiPool::align(a)?))

@@ -114,7 +114,15 @@ impl SumPool {
     pub(crate) fn average(attributes: &mut Attributes) -> Result<Self> {
         let padded = attributes.flag("count_include_pad", false)?;
         let divisor = if padded { Divisor::Padded([0; 3]) } else { Divisor::Covered };
-        Ok(Self { pool: Pool::read(attributes)?, divisor })
+        let pool = Pool::read(attributes)?;
+        // Taps past the padding count in ONNX's reference, and not in ONNX Runtime. Without
+        // dilations PyTorch, whose models these are, settles it: they do not count.
+        ensure!(
+            !(padded && pool.sliding.round_up && pool.sliding.is_dilated()),
+            Unsupported,
+            "dilations with both ceil_mode and count_include_pad are not supported"
+        );
+        Ok(Self { pool, divisor })
     }
 
     pub fn geometry(&self, site: &Site) -> (Window, Divisor) {

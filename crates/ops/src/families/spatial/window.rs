@@ -68,6 +68,10 @@ impl Sliding {
         Self { kernel: None, strides, dilations, padding, round_up: false, may_be_empty: true }
     }
 
+    pub(super) fn is_dilated(&self) -> bool {
+        self.dilations.iter().flatten().any(|&dilation| dilation > 1)
+    }
+
     pub fn last_dilation(&self) -> usize {
         self.dilations.iter().flatten().last().map_or(1, |&dilation| dilation as usize)
     }
@@ -94,7 +98,6 @@ impl Sliding {
             InvalidModel,
             "a window of {kernel:?} does not fit {input}"
         );
-        ensure!(count <= 3, Unsupported, "windows of {count} axes are not supported");
         Ok((
             list("strides", &self.strides, count, 1)?,
             list("dilations", &self.dilations, count, 1)?,
@@ -103,6 +106,7 @@ impl Sliding {
 
     pub fn axes(&self, input: &Fact, kernel: &[i64]) -> Result<Vec<Axis>> {
         let (count, (strides, dilations)) = (kernel.len(), self.steps(input, kernel)?);
+        expect_volume(count)?;
         let axis = |index: usize| {
             let (size, taps, stride, dilation) =
                 (&input.shape[index + 2], kernel[index], strides[index], dilations[index]);
@@ -223,6 +227,12 @@ pub(super) fn read_sizes(
     let valid = values.iter().flatten().all(|value| (least..=i32::MAX.into()).contains(value));
     ensure!(valid, InvalidModel, "{name} must be from {least} to {}", i32::MAX);
     Ok(values)
+}
+
+/// Refuses more axes than the kernels have.
+pub(super) fn expect_volume(axes: usize) -> Result<()> {
+    ensure!(axes <= 3, Unsupported, "windows of {axes} axes are not supported");
+    Ok(())
 }
 
 fn list(name: &str, values: &Option<Vec<i64>>, len: usize, default: i64) -> Result<Vec<i64>> {
