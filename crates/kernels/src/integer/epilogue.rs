@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 
 use super::elementwise::activate_in_place;
-use super::lanes::{Integers, with_integers};
+use super::lanes::{Floats, Integers, with_integers};
 use super::packing::{LINE, STRIP};
-use super::{Grid, Quantized, Sums, TILE_COLUMNS};
+use super::{Grid, Quantized, Sums, TILE_COLUMNS, TILE_ROWS};
 use crate::simd::{Simd, Vector};
 use crate::threads::Disjoint;
 use crate::{Activation, Isa};
@@ -91,6 +91,7 @@ pub(super) struct Terms {
 }
 
 /// The part of an output that some rows of a tile fill.
+#[derive(Clone)]
 pub(super) struct Target<'a> {
     pub output: Disjoint<'a, u8>,
     /// In elements: where the tile's first row starts, and the distance to the next.
@@ -134,32 +135,104 @@ impl IntegerEpilogue<'_> {
     /// # Safety
     /// Nothing else may be using the target's elements.
     pub(super) unsafe fn apply(&self, isa: Isa, terms: &Terms, sums: &mut Sums, target: &Target) {
-        let (columns, start) = (target.columns, |row| target.start + row * target.stride);
-        // SAFETY: the caller has these elements alone.
-        let output = |row, size| unsafe { target.output.slice(start(row) * size, columns * size) };
         if let Outcome::Sums = self.outcome {
             for row in target.rows.clone() {
-                let sums = sums.0[row].iter().zip(&terms.offsets);
-                for (output, (sum, offset)) in cast_slice_mut(output(row, 4)).iter_mut().zip(sums) {
+                // SAFETY: the caller has these elements alone.
+                let output = unsafe { target.elements::<i32>(row, 0..target.columns) };
+                for (output, (sum, offset)) in
+                    output.iter_mut().zip(sums.0[row].iter().zip(&terms.offsets))
+                {
                     *output = sum.wrapping_add(*offset);
                 }
             }
             return;
         }
-        with_integers!(isa, ints => {
-            for row in target.rows.clone() {
-                let residual = self.residual.map(|residual| &residual[start(row)..][..columns]);
-                terms.scale_row(ints, &mut sums.0[row], residual);
-            }
-            let reals = &mut sums.reals()[target.rows.clone()];
-            activate_in_place(isa, self.activation, reals.as_flattened_mut());
-            for (row, reals) in target.rows.clone().zip(reals) {
-                match self.outcome {
-                    Outcome::Bytes(grid) => store_bytes(ints, grid, terms.rescale, reals, output(row, 1)),
-                    _ => store_reals(ints.floats(), reals, cast_slice_mut(output(row, 4))),
+        // SAFETY: the caller has these elements alone.
+        with_integers!(isa, ints => unsafe { self.finish(ints, isa, terms, sums, target.clone()) })
+    }
+
+    /// # Safety
+    /// As for `apply`.
+    #[inline(always)]
+    unsafe fn finish<T: Integers>(
+        &self,
+        ints: T,
+        isa: Isa,
+        terms: &Terms,
+        sums: &mut Sums,
+        target: Target,
+    ) {
+        let (simd, Self { residual, activation, outcome, .. }) = (ints.floats(), *self);
+        // The common activations are a floor. The others take a pass of their own over the tile.
+        let floor =
+            simd.splat(if activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY });
+        let separate = !matches!(activation, Activation::Identity | Activation::Relu);
+        let (rescale, rows) =
+            (simd.splat(terms.rescale), target.rows.start..target.rows.end.min(TILE_ROWS));
+        let store = std::convert::identity(
+            #[inline(always)]
+            |row, at, real: Floats<T>| {
+                // SAFETY: the caller has these elements alone.
+                unsafe {
+                    match outcome {
+                        Outcome::Bytes(grid) => {
+                            grid.store(ints, target.elements(row, at), real * rescale)
+                        }
+                        _ => simd.store(target.elements(row, at), real),
+                    }
                 }
+            },
+        );
+        simd.each(
+            target.columns.min(TILE_COLUMNS),
+            #[inline(always)]
+            |at| {
+                let lanes = at.start..at.start + T::LANES;
+                let offset = ints.load(&terms.offsets[lanes.clone()]);
+                let scale = simd.load(&terms.scales[lanes.clone()]);
+                let bias = simd.load(&terms.biases[lanes.clone()]);
+                for row in rows.clone() {
+                    let sum = &mut sums.0[row][lanes.clone()];
+                    let mut real =
+                        ints.to_floats(ints.add(ints.load(sum), offset)).mul_add(scale, bias);
+                    if let Some(residual) = residual {
+                        real =
+                            real + simd.load(&residual[target.place(row, at.start)..][..at.len()]);
+                    }
+                    match separate {
+                        true => simd.store(cast_slice_mut(sum), real),
+                        false => store(row, at.clone(), floor.max(real)),
+                    }
+                }
+            },
+        );
+        if separate {
+            activate_in_place(isa, activation, sums.reals()[rows.clone()].as_flattened_mut());
+            for (row, reals) in rows.clone().zip(&sums.reals()[rows]) {
+                simd.each(
+                    target.columns,
+                    #[inline(always)]
+                    |at| store(row, at.clone(), simd.load(&reals[at])),
+                );
             }
-        })
+        }
+    }
+}
+
+impl Target<'_> {
+    #[inline(always)]
+    fn place(&self, row: usize, column: usize) -> usize {
+        self.start + row * self.stride + column
+    }
+
+    /// # Safety
+    /// Nothing else may use them while the result lives.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    unsafe fn elements<E: Pod>(&self, row: usize, columns: Range<usize>) -> &mut [E] {
+        let (start, size) = (self.place(row, columns.start), size_of::<E>());
+        // SAFETY: the caller has these elements alone.
+        cast_slice_mut(unsafe { self.output.slice(start * size, columns.len() * size) })
     }
 }
 
@@ -176,49 +249,4 @@ fn take_whole_steps(
         biases[column] -= whole * scales[column];
         whole as i32
     })
-}
-
-impl Terms {
-    /// Leaves floats in the place of the sums.
-    #[inline(always)]
-    fn scale_row<T: Integers>(
-        &self,
-        ints: T,
-        row: &mut [i32; TILE_COLUMNS],
-        residual: Option<&[f32]>,
-    ) {
-        let simd = ints.floats();
-        for at in (0..TILE_COLUMNS / T::LANES).map(|vector| vector * T::LANES) {
-            let sum =
-                ints.to_floats(ints.add(ints.load(&row[at..]), ints.load(&self.offsets[at..])));
-            let mut real =
-                sum.mul_add(simd.load(&self.scales[at..]), simd.load(&self.biases[at..]));
-            if let Some(residual) = residual.and_then(|residual| residual.get(at..)) {
-                real = real + simd.load(residual);
-            }
-            simd.store(cast_slice_mut(&mut row[at..]), real);
-        }
-    }
-}
-
-#[inline(always)]
-fn store_bytes<T: Integers>(ints: T, grid: Grid, rescale: f32, reals: &[f32], output: &mut [u8]) {
-    let (simd, reals) = (ints.floats(), &reals[..output.len()]);
-    simd.each(
-        reals.len(),
-        #[inline(always)]
-        |at| grid.store(ints, &mut output[at.clone()], simd.load(&reals[at]) * simd.splat(rescale)),
-    );
-}
-
-#[inline(always)]
-fn store_reals<S: Simd>(simd: S, reals: &[f32], output: &mut [f32]) {
-    match output.first_chunk_mut::<TILE_COLUMNS>() {
-        Some(whole) => whole.copy_from_slice(&reals[..TILE_COLUMNS]),
-        None => simd.each(
-            output.len(),
-            #[inline(always)]
-            |at| simd.store(&mut output[at.clone()], simd.load(&reals[at])),
-        ),
-    }
 }

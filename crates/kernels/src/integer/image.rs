@@ -68,12 +68,18 @@ impl Image {
     /// the last.
     #[inline]
     pub fn corners(&self, place: &mut [usize; 4], count: usize) -> [usize; TILE_ROWS] {
+        let step = |axis: usize| self.axes[axis].stride.wrapping_mul(self.strides[axis + 1]);
+        let corner_of = |[volume, z, y, x]: [usize; 4]| {
+            volume * self.strides[0] + z * step(0) + y * step(1) + x * step(2)
+        };
+        if place[3] + count < self.axes[2].output {
+            let first = corner_of(*place);
+            place[3] += count;
+            return std::array::from_fn(|row| first + row.min(count - 1) * step(2));
+        }
         let mut corners = [0; TILE_ROWS];
         for corner in &mut corners[..count] {
-            *corner = place[0] * self.strides[0];
-            for axis in 0..3 {
-                *corner += place[axis + 1] * self.axes[axis].stride * self.strides[axis + 1];
-            }
+            *corner = corner_of(*place);
             for axis in (0..4).rev() {
                 place[axis] += 1;
                 if axis == 0 || place[axis] < self.axes[axis - 1].output {

@@ -111,20 +111,19 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn channels<T: Integers>(&self, ints: T, zeros: &[i32; TILE_COLUMNS], sums: &mut Sums) {
-        let (reach, sign) = (self.runs.last().map_or(0, |last| last + T::LANES), ints.splat(0x80));
+        let (rows, sign) = (self.rows, ints.splat(0x80));
+        let reach = rows.into_iter().fold(0, usize::max).saturating_add(T::LANES);
         for column in (0..self.columns).step_by(T::LANES) {
-            let mut rows = [&[][..]; TILE_ROWS];
-            for row in 0..T::ROWS {
-                rows[row] = &self.left[self.rows[row] + column..][..reach];
-            }
             let (mut tile, zero) =
                 ([ints.splat(0); TILE_ROWS], ints.add(ints.load(&zeros[column..]), sign));
             let lines = bytemuck::cast_slice(self.strip(column)).chunks_exact(STRIP);
             for (&run, line) in self.runs.iter().zip(lines) {
                 let weight = ints.sub(ints.xor(ints.load(line), sign), zero);
+                let tap = &self.left[run + column..][..reach];
                 for row in 0..T::ROWS {
-                    let bytes = ints.widen(&rows[row][run..run + T::LANES]);
-                    tile[row] = ints.short_mul_add(tile[row], bytes, weight);
+                    // SAFETY: the tap was cut to a vector past the furthest row.
+                    let bytes = unsafe { tap.get_unchecked(rows[row]..rows[row] + T::LANES) };
+                    tile[row] = ints.short_mul_add(tile[row], ints.widen(bytes), weight);
                 }
             }
             for row in 0..T::ROWS {
