@@ -1,7 +1,10 @@
 """Quantised operators, and the fusions that put the QDQ and dynamic forms on integers."""
 
+import subprocess
+
 import ml_dtypes
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from graphs import RANDOM, Graph, assert_same, f32, floats, i64
@@ -84,6 +87,12 @@ def test_scales_follow_their_axis_into_channels_last(axis):
 def test_dynamic_quantisation(x):
     g = Graph()
     g.check(*g.DynamicQuantizeLinear(g.open_input(x), outputs=3))
+
+
+def test_dynamic_quantisation_of_a_channels_last_image():
+    g = Graph()
+    pooled = g.MaxPool(g.input(floats(2, 5, 7, 9)), kernel_shape=[2, 2])
+    g.check(*g.DynamicQuantizeLinear(pooled, outputs=3))
 
 
 @pytest.mark.parametrize("isa", ["avx512", "avx2", "neon", "portable"])
@@ -345,6 +354,24 @@ FUSIONS = [
         ["DequantizeLinear", "Transpose", "QuantizeLinear"],
     ),
 ]
+
+
+def test_operands_in_different_layouts_are_added():
+    g, parameters = Graph(), grid(U8)
+    pooled = through(g, g.MaxPool(g.input(floats(2, 5, 7, 9)), kernel_shape=[1, 1]), parameters)
+    sums = [g.Add(pooled, real(g, *shape)) for shape in [(2, 5, 7, 9), (5, 1, 1), ()]]
+    check(g, *[g.QuantizeLinear(y, *grid(U8, size=0.05)) for y in sums])
+
+
+def test_a_compiled_file_keeps_the_weights_quantised(despina_bin, tmp_path):
+    g = Graph()
+    y = g.MatMul(g.input(floats(2, 256)), real_weights(g, 256, 256))
+    onnx.save(g.model(y), tmp_path / "model.onnx")
+    subprocess.check_call(
+        [despina_bin, "compile", tmp_path / "model.onnx", "-o", tmp_path / "m.om"]
+    )
+    assert (tmp_path / "m.om").stat().st_size < 2 * 256 * 256
+    assert_same(despina.InferenceSession(tmp_path / "m.om").run(None, g.feeds)[0], peer(g, y)[0])
 
 
 @pytest.mark.parametrize(("build", "expected"), FUSIONS)

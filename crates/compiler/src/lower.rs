@@ -96,12 +96,14 @@ impl<T: Target> Lowering<'_, T> {
             input.map(|value| self.slot(value, self.form(node, index, value)))
         };
         let inputs = node.inputs.iter().enumerate().map(input).collect();
-        node.outputs.iter().for_each(|output| self.layouts[output.0] = layout);
-        let outputs = node
-            .outputs
-            .iter()
-            .map(|&output| self.add_slot(output, Form::Stored(layout), Home::Work))
-            .collect();
+        let output = |&output: &ValueId| {
+            // A scalar beside an image, such as its scale, has no channels to move.
+            let fact = &self.graph[output].fact;
+            self.layouts[output.0] =
+                if fact.ranked && fact.rank() < 3 { Layout::Plain } else { layout };
+            self.add_slot(output, Form::Stored(self.layouts[output.0]), Home::Work)
+        };
+        let outputs = node.outputs.iter().map(output).collect();
         let (step, index) =
             (Step::new(node.op.clone(), &node.label, inputs, outputs), self.program.steps.len());
         self.add_step(Step { origins: node.origins.clone(), aliases: node.op.is_view(), ..step });

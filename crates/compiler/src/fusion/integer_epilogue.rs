@@ -34,7 +34,8 @@ fn is_per_column(m: &Matcher, op: &QuantizedProduct, sums: ValueId, term: ValueI
     let output = m.fact(sums);
     let after = if matches!(op.form, ProductForm::Conv(_)) { output.rank() - 2 } else { 0 };
     m.fact(term).shape.iter().rev().enumerate().all(|(axis, size)| {
-        size.known() == Some(1) || axis == after && output.shape.iter().nth_back(axis) == Some(size)
+        let columns = output.shape.iter().nth_back(axis).filter(|_| axis == after);
+        size.known().is_some_and(|known| known == 1 || columns == Some(size))
     })
 }
 
