@@ -48,6 +48,10 @@ pub(super) fn core(m: &mut Matcher, last: &Node) -> Option<Patch> {
     let q = queries.earliest(m, Operand::has_adjacent_columns);
     let unscaled = |operand: &Operand| operand.factor == 1.0;
     let (k, v) = (keys.earliest(m, |_| true), values.earliest(m, unscaled));
+    let (k, v) = match m.attempt(|m| Operand::before_repetition(m, [k, v])) {
+        Some([k, v]) => (k.earliest(m, |_| true), v.earliest(m, unscaled)),
+        None => (k, v),
+    };
     let (scale, (condition, fill)) = (q.factor * k.factor, fill.unzip());
     let attention = Attention {
         scale: Some(scale),

@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use despina_ops::{Transpose, View};
+use despina_ops::{Expand, Transpose, View};
+use despina_tensor::Dim;
 
 use super::Matcher;
 use crate::graph::ValueId;
@@ -60,6 +61,17 @@ impl Operand {
         };
         Some(Self { value, order: self.order.map(|axis| earlier[axis]), ..self })
     }
+
+    /// Takes the copies that give the keys and the values one head for each of the queries'.
+    pub fn before_repetition(m: &mut Matcher, [keys, values]: [Self; 2]) -> Option<[Self; 2]> {
+        let mut source = |operand: Self| {
+            let value = repeated(m, operand.value).filter(|_| operand.order[1] == 1)?;
+            Some(Self { value, ..operand })
+        };
+        let sources = [source(keys)?, source(values)?];
+        let [of_keys, of_values] = sources.map(|operand| &m.fact(operand.value).shape[1]);
+        (of_keys == of_values).then_some(sources)
+    }
 }
 
 /// Takes a change of shape that nothing else needs, and gives its input.
@@ -81,5 +93,22 @@ fn transposed_as_a_stack(m: &mut Matcher, value: ValueId) -> Option<ValueId> {
     let fits = of_stack.iter().eq([rows, columns])
         && transpose.order(3) == [0, 2, 1]
         && m.fact(value).shape.iter().eq([batch, heads, columns, rows]);
+    fits.then_some(source)
+}
+
+/// Takes the repetition of each head: a new axis after the heads, expanded and merged with them.
+fn repeated(m: &mut Matcher, value: ValueId) -> Option<ValueId> {
+    let expanded = reshaped(m, value).filter(|&expanded| m.is_used_once(expanded))?;
+    let lifted = m.take::<Expand>(expanded)?.1.input(0)?;
+    let source = reshaped(m, lifted)?;
+    let ([batch, heads, rows, columns], [_, _, times, _, _]) =
+        (&m.fact(source).shape[..], &m.fact(expanded).shape[..])
+    else {
+        return None;
+    };
+    let has = |value: ValueId, shape: &[&Dim]| m.fact(value).shape.iter().eq(shape.iter().copied());
+    let fits = has(lifted, &[batch, heads, &1.into(), rows, columns])
+        && has(expanded, &[batch, heads, times, rows, columns])
+        && has(value, &[batch, &(heads * times), rows, columns]);
     fits.then_some(source)
 }

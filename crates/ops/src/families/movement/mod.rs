@@ -28,6 +28,7 @@ pub use gather::Gather;
 use gather::{GatherElements, GatherNd, ReverseSequence};
 pub use join::Concat;
 pub use pad::Pad;
+pub use repeat::Expand;
 use scatter::{Scatter, TensorScatter};
 pub use shape::{Materialize, Shape};
 pub use slice::Slice;

@@ -43,7 +43,7 @@ fn expect_no_negative(role: &str, list: &[Dim]) -> Result<()> {
 }
 
 #[derive(Debug)]
-struct Expand;
+pub struct Expand;
 
 impl Op for Expand {
     fn infer(&self, inputs: Operands) -> Result<Vec<Fact>> {
