@@ -9,6 +9,8 @@ const TILE_ROWS: usize = 6;
 const TILE_COLUMNS: usize = 8;
 /// The rows, depth and columns of a block. That depth of a tile's columns is copied to the stack.
 const BLOCK: [usize; 3] = [96, 256, 64];
+/// The columns of a block of a product of one row: long enough a run for the CPU to prefetch.
+const ROW_BLOCK: usize = 512;
 
 /// Signed integers are multiplied as unsigned ones, which wrap to the same bits.
 pub trait Ring: bytemuck::Pod + Send + Sync {
@@ -66,17 +68,18 @@ fn multiply<T: Ring>(
     if depth == 0 {
         return output.fill(T::zeroed());
     }
-    let (down, across) = (rows.div_ceil(BLOCK[0]), columns.div_ceil(BLOCK[2]));
+    let width = if rows == 1 { ROW_BLOCK } else { BLOCK[2] };
+    let (down, across) = (rows.div_ceil(BLOCK[0]), columns.div_ceil(width));
     let output = Disjoint::new(output);
     cpu.team.for_each(matrices * down * across, &|task, _| {
         let matrix = task / (down * across);
-        let (row, column) = (task / across % down * BLOCK[0], task % across * BLOCK[2]);
+        let (row, column) = (task / across % down * BLOCK[0], task % across * width);
         let [of_left, of_right] = pairing(matrix);
         let block = Block {
             left: &left[(of_left * rows + row) * depth..],
             right: &right[of_right * depth * columns + column..],
             output: output.skip((matrix * rows + row) * columns + column),
-            size: [BLOCK[0].min(rows - row), depth, BLOCK[2].min(columns - column)],
+            size: [BLOCK[0].min(rows - row), depth, width.min(columns - column)],
             stride: columns,
         };
         // SAFETY: each task has a block of its own.
@@ -100,6 +103,10 @@ impl<T: Ring> Block<'_, T> {
     unsafe fn compute<S: Simd>(&self, _: S) {
         let [rows, depth, columns] = self.size;
         let fused = !S::NAME.starts_with("portable");
+        if rows == 1 {
+            // SAFETY: the caller has this row.
+            return self.one_row(unsafe { self.output.slice(0, columns) }, fused);
+        }
         let mut panel = [[T::zeroed(); TILE_COLUMNS]; BLOCK[1]];
         for first in (0..depth).step_by(BLOCK[1]) {
             let panel = &mut panel[..BLOCK[1].min(depth - first)];
@@ -119,14 +126,21 @@ impl<T: Ring> Block<'_, T> {
                         (0..height).for_each(|at| copy_row(output(at), &mut tile[at], width));
                     }
                     let left = &self.left[row * depth + first..];
-                    if height == 1 {
-                        [tile[0]] = accumulate([left], panel, [tile[0]], fused);
-                    } else {
-                        let left = std::array::from_fn(|at| &left[at.min(height - 1) * depth..]);
-                        tile = accumulate(left, panel, tile, fused);
-                    }
+                    let left = std::array::from_fn(|at| &left[at.min(height - 1) * depth..]);
+                    tile = accumulate(left, panel, tile, fused);
                     (0..height).for_each(|at| copy_row(&tile[at], output(at), width));
                 }
+            }
+        }
+    }
+
+    /// It uses each element of the right operand once, and so reads it where it lies.
+    #[inline(always)]
+    fn one_row(&self, output: &mut [T], fused: bool) {
+        output.fill(T::zeroed());
+        for (factor, row) in self.left[..self.size[1]].iter().zip(self.right.chunks(self.stride)) {
+            for (sum, &element) in output.iter_mut().zip(row) {
+                *sum = factor.product_plus(element, *sum, fused);
             }
         }
     }
@@ -144,17 +158,17 @@ fn copy_row<T: Copy>(source: &[T], target: &mut [T], width: usize) {
 // Constant index loops unroll, which keeps the tile in registers.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-fn accumulate<T: Ring, const ROWS: usize>(
-    mut left: [&[T]; ROWS],
+fn accumulate<T: Ring>(
+    mut left: [&[T]; TILE_ROWS],
     panel: &[[T; TILE_COLUMNS]],
-    mut tile: [[T; TILE_COLUMNS]; ROWS],
+    mut tile: [[T; TILE_COLUMNS]; TILE_ROWS],
     fused: bool,
-) -> [[T; TILE_COLUMNS]; ROWS] {
-    for row in 0..ROWS {
+) -> [[T; TILE_COLUMNS]; TILE_ROWS] {
+    for row in 0..TILE_ROWS {
         left[row] = &left[row][..panel.len()];
     }
     for step in 0..panel.len() {
-        for row in 0..ROWS {
+        for row in 0..TILE_ROWS {
             // SAFETY: the row was cut to the panel's depth above.
             let factor = unsafe { *left[row].get_unchecked(step) };
             for column in 0..TILE_COLUMNS {
@@ -173,7 +187,7 @@ mod tests {
 
     #[test]
     fn integer_products_wrap_and_match_the_reference() {
-        for [matrices, rows, depth, columns] in [[1, 1, 1, 1], [2, 7, 300, 9], [1, 103, 5, 70]] {
+        for [matrices, rows, depth, columns] in [[2, 1, 3, 600], [2, 7, 300, 9], [1, 103, 5, 70]] {
             let size = MatrixProduct { matrices, rows, depth, columns };
             let mut rng = fastrand::Rng::with_seed(1);
             let [left, right] = [rows * depth, depth * columns]
