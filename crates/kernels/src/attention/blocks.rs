@@ -10,7 +10,7 @@ use crate::{Cpu, Epilogue, Isa, Matrix, Packing, Stage};
 /// The queries whose scores exist at once.
 const QUERY_BLOCK: usize = 48;
 /// For no more queries than this, packing the keys and values costs more than it saves.
-const FEW_QUERIES: usize = 3;
+const FEW_QUERIES: usize = 4;
 /// Scratch is cut at cache lines.
 const LINE: usize = 16;
 

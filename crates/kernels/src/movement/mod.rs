@@ -36,6 +36,7 @@ pub use patterns::{Triangle, count_floats_from, count_from, one_hot};
 pub use scatter::{Merge, NOWHERE, scatter, scatter_mean};
 pub use search::{count_nonzero, locate_nonzero};
 pub use suppression::{Corners, Suppression};
+pub(crate) use transpose::transpose_block;
 
 /// The bytes that make a task worth handing to another thread.
 const GRAIN: usize = 32 << 10;

@@ -115,6 +115,20 @@ impl<'a> Transposition<'a> {
     }
 }
 
+/// Fills `rows` by `columns` of `output`, on this thread, from the adjacent rows of `input`'s columns.
+pub(crate) fn transpose_block(
+    isa: Isa,
+    [rows, columns]: [usize; 2],
+    (input, column_stride): (&[f32], usize),
+    (output, row_stride): (&mut [f32], usize),
+) {
+    let column_stride = column_stride as isize;
+    let tile = Tile { rows, columns, from: 0, to: 0, column_stride, row_stride };
+    let output = Disjoint::new(output);
+    // SAFETY: the output is borrowed exclusively.
+    dispatch!(isa, simd => unsafe { tile.copy_vectors(simd, input, &output) })
+}
+
 impl Tile {
     #[inline(always)]
     fn source(&self, row: usize, column: usize) -> usize {

@@ -4,6 +4,7 @@
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
 use crate::integer::Quads;
+use crate::movement::transpose_block;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa, Walk};
 
@@ -128,7 +129,7 @@ impl Packing {
             // SAFETY: each task has a panel of its own.
             let panel =
                 unsafe { packed.slice(matrix * self.matrix_len(isa) + start, width * depth) };
-            self.pack_panel(&source[matrix * depth * columns..], column, width, panel);
+            self.pack_panel(isa, &source[matrix * depth * columns..], column, width, panel);
         });
     }
 
@@ -137,11 +138,17 @@ impl Packing {
         let (depth, columns) = (self.depth(), self.columns());
         for column in (0..columns).step_by(isa.panel_width()).filter(|_| depth > 0) {
             let width = packed_width(isa, columns - column);
-            self.pack_panel(source, column, width, &mut packed[column * depth..][..width * depth]);
+            self.pack_panel(
+                isa,
+                source,
+                column,
+                width,
+                &mut packed[column * depth..][..width * depth],
+            );
         }
     }
 
-    fn pack_panel(&self, source: &[f32], column: usize, width: usize, panel: &mut [f32]) {
+    fn pack_panel(&self, isa: Isa, source: &[f32], column: usize, width: usize, panel: &mut [f32]) {
         let [(_, outer_stride), (inner, inner_stride)] = self.depth;
         let [(_, piece_stride), (piece_len, column_stride)] = self.columns;
         let used = width.min(self.columns() - column);
@@ -163,6 +170,9 @@ impl Packing {
                             packed[done..][..len]
                                 .copy_from_slice(&source[row * inner_stride..][..len]);
                         }
+                    } else if inner_stride == 1 && rows.len() == ROWS * width {
+                        let target = (&mut rows[done..], width);
+                        transpose_block(isa, [ROWS, len], (source, column_stride), target);
                     } else {
                         transpose(
                             source,
