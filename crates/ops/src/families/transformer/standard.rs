@@ -1,4 +1,4 @@
-//! ONNX's own Attention.
+//! ONNX's own Attention and FlexAttention.
 
 use despina_kernels::{AttentionRules, BlindRows, Fill, ScoreStage};
 use despina_tensor::{DType, Result, bail, ensure};
@@ -32,6 +32,16 @@ pub(super) fn read(attributes: &mut Attributes) -> Result<Form> {
     let fit = if attributes.opset >= 24 { Fit::ShortMasks } else { Fit::Exact };
     let settings = Settings { scale: attributes.float("scale")?, rules, fit };
     expanded(move |g, inputs| expand(g, settings, heads, inputs))
+}
+
+pub(super) fn flex(attributes: &mut Attributes) -> Result<Form> {
+    attributes.dtype("softmax_precision")?;
+    let (scale, rules) = (attributes.float("scale")?, AttentionRules::default());
+    expanded(move |g, inputs| {
+        let heads = |index: usize| Heads::leading(g, inputs[index].expect("mandatory"));
+        let operands = [heads(0)?, heads(1)?, heads(2)?];
+        Settings { scale, rules, fit: Fit::Exact }.attend(g, operands, Sight::default())
+    })
 }
 
 fn reach(attributes: &mut Attributes, name: &str) -> Result<Option<usize>> {
