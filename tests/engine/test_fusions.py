@@ -211,6 +211,75 @@ def test_attention_weights_can_be_an_output(steps):
     assert "Attention" not in steps(g, *attention(g))
 
 
+def heads(g, count, tokens, batch=2):
+    axes = ["b" if batch > 1 else 1, count, f"of{tokens}", 8]
+    return g.input(floats(batch, count, tokens, 8), axes)
+
+
+def attend(g, q, k, v, mask=lambda scores: scores, guard=lambda weights: weights):
+    scores = g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2]))
+    return g.MatMul(guard(g.Softmax(mask(scores), axis=-1)), v)
+
+
+@pytest.mark.parametrize(("zero", "fused"), [(0, True), (1, False)])
+def test_attention_with_a_guard_for_rows_that_see_nothing(steps, zero, fused):
+    g, mask = Graph(), floats(2, 1, 5, 9)
+    mask[mask < 0] = mask[1, 0, 2] = -np.inf
+    mask[0, 0, 1, 3] = np.nan
+    operands = heads(g, 3, 5), heads(g, 3, 9), heads(g, 3, 9)
+    context = attend(
+        g,
+        *operands,
+        lambda scores: g.Add(scores, g.open_input(mask)),
+        lambda weights: g.Where(g.IsNaN(weights), f32(zero), weights),
+    )
+    assert (steps(g, context) == ["Attention"]) == fused
+
+
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda g, x, flags, terms: g.Where(flags, f32(-1e4), x),
+        lambda g, x, flags, terms: g.Add(g.Where(flags, x, f32(-3)), terms),
+        lambda g, x, flags, terms: g.Where(flags, g.Add(x, terms), f32(-3)),
+        lambda g, x, flags, terms: g.Add(g.Mul(g.Tanh(g.Div(x, f32(4))), f32(3)), terms),
+    ],
+)
+def test_attention_with_filled_and_capped_scores(steps, masked):
+    g = Graph()
+    flags, terms = g.open_input(floats(5, 9) > 0), g.open_input(floats(2, 1, 1, 9))
+    operands = heads(g, 3, 5), heads(g, 3, 9), heads(g, 3, 9)
+    assert steps(g, attend(g, *operands, lambda x: masked(g, x, flags, terms))) == ["Attention"]
+
+
+def test_attention_broadcasts_as_the_separate_operators_do(steps):
+    g = Graph()
+    operands = heads(g, 3, 1, batch=1), heads(g, 1, 9), heads(g, 1, 9, batch=1)
+    context = attend(g, *operands, lambda x: g.Add(x, g.open_input(floats(2, 3, 60, 9))))
+    assert steps(g, context) == ["Attention"]
+
+
+@pytest.mark.parametrize(("axis", "fused"), [(2, True), (1, False)])
+def test_attention_reads_repeated_heads_in_place(steps, axis, fused):
+    def repeated(x):
+        times = np.where(np.arange(5) == axis, 3, 1).astype(np.int64)
+        return g.Reshape(g.Expand(g.Unsqueeze(x, i64([axis])), times), i64([0, 6, -1, 8]))
+
+    g = Graph()
+    found = steps(g, attend(g, heads(g, 6, 1), repeated(heads(g, 2, 9)), repeated(heads(g, 2, 9))))
+    assert "Attention" in found
+    assert ("Expand" not in found) == fused
+
+
+def test_attention_on_three_axes(steps):
+    g = Graph()
+    q, k, v = (g.input(floats(7, 6, 8), ["tokens", "heads", 8]) for _ in range(3))
+    scores = g.MatMul(g.Transpose(q, perm=[1, 0, 2]), g.Transpose(k, perm=[1, 2, 0]))
+    weights = g.Softmax(g.Add(scores, floats(7, 7)), axis=2)
+    context = g.MatMul(weights, g.Transpose(v, perm=[1, 0, 2]))
+    assert steps(g, g.Transpose(context, perm=[1, 0, 2])) == ["Attention"]
+
+
 def conv(g, x, *bias):
     # Sums near 1, so that the error before a saturating function has the scale of its output.
     return g.Conv(x, floats(6, 6, 3, 3) / 54**0.5, *bias, pads=[1] * 4)
