@@ -282,7 +282,9 @@ impl Importer<'_> {
                 graph.node = nodes;
                 break (body, carried);
             }
-            self.defined.drain(defined..).for_each(|name| drop(self.names.remove(&name)));
+            for name in self.defined.drain(defined..) {
+                self.names.remove(&name);
+            }
         };
         if repeat.counted {
             self.expect_single("body's condition", body.outputs[0], DType::Bool)?;
