@@ -38,7 +38,8 @@ CASES = {
         """m (float[1, 2, H, W] x, float[2, 2, 3, 3] w, bool c) => (float[] y, float[] z) {
             t = Conv <pads = [1, 1, 1, 1]> (x, w)
             y = If (c) <
-                then_branch = a () => (float[] r) <float k = {2}> { s = Softmax (t) r = Mul (s, k) },
+                then_branch = a () => (float[] r) <float k = {2}> {
+                    s = Softmax (t) r = Mul (s, k) },
                 else_branch = b () => (float[] r) <float k = {3}> { r = Mul (x, k) }>
             z = Softmax (t)
         }""",
@@ -111,7 +112,8 @@ CASES = {
             items = Loop (n, "", none) <body = outer (int64 i, bool c, seq(float[]) s)
                 => (bool d, seq(float[]) t) {
                 d = Identity (c)
-                v = Loop (i, "", x) <body = inner (int64 j, bool e, float[] a) => (bool f, float[] b) {
+                v = Loop (i, "", x) <
+                body = inner (int64 j, bool e, float[] a) => (bool f, float[] b) {
                     f = Identity (e)
                     b = Concat <axis = 0> (a, x)
                 }>
@@ -271,7 +273,8 @@ def test_a_bad_input_names_its_node_and_spoils_no_later_run(name, change, cause)
     [
         (
             """m (float x) => (float y) { y = local.F (x) }
-            <domain: "local", opset_import: ["": 18, "local": 1]> F (x) => (y) { y = local.F (x) }""",
+            <domain: "local", opset_import: ["": 18, "local": 1]>
+            F (x) => (y) { y = local.F (x) }""",
             "64 levels",
         ),
         (

@@ -88,7 +88,9 @@ def test_weights_in_typed_fields(dtype, count):
 def test_narrow_weights_survive_an_om_file(despina_bin, tmp_path, name, count, raw):
     values = (np.abs(floats(count)) * 2).clip(0, 3).astype(getattr(ml_dtypes, name))
     code = helper.np_dtype_to_tensor_dtype(values.dtype)
-    tensor = numpy_helper.from_array(values) if raw else helper.make_tensor("", code, [count], values)
+    tensor = (
+        numpy_helper.from_array(values) if raw else helper.make_tensor("", code, [count], values)
+    )
     g = Graph(25)
     onnx.save(g.model(g.Constant(value=tensor)), tmp_path / "m.onnx")
     subprocess.check_call([despina_bin, "compile", "m.onnx", "-o", "m.om"], cwd=tmp_path)
@@ -112,7 +114,9 @@ def test_sparse_weights(indices):
 
 def test_half_precision_weights_stay_small_in_the_file_and_fuse(despina_bin, tmp_path):
     g = Graph()
-    x, weights, bias = (floats(*shape).astype(np.float16) for shape in [(4, 100), (100, 100), [100]])
+    x, weights, bias = (
+        floats(*shape).astype(np.float16) for shape in [(4, 100), (100, 100), [100]]
+    )
     onnx.save(g.model(g.Relu(g.Add(g.MatMul(g.input(x), weights), bias))), tmp_path / "m.onnx")
     subprocess.check_call([despina_bin, "compile", "m.onnx", "-o", "m.om"], cwd=tmp_path)
     assert (tmp_path / "m.om").stat().st_size < 21_000
