@@ -1,7 +1,8 @@
 """A model's folder: `model.onnx`, and `case_K/inputs/NAME.npy` as `despina bench` reads them."""
 
 import importlib
-import shutil
+import logging
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -20,17 +21,19 @@ def make(maker: str, folder: Path) -> None:
     The folder appears only once it is complete.
     """
     warnings.simplefilter("ignore")  # The exporters print pages of them.
+    logging.disable(logging.WARNING)
     module, function = maker.split(".")
     write = getattr(importlib.import_module(f".{module}", __package__), function)
-    staging = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    for index, feed in enumerate(write(staging / MODEL)):
-        inputs = staging / f"case_{index}" / "inputs"
-        inputs.mkdir(parents=True)
-        for name, array in feed.items():
-            np.save(inputs / f"{name}.npy", array)
-    staging.rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial", dir=folder.parent) as temporary:
+        staging = Path(temporary) / folder.name
+        staging.mkdir()
+        for index, feed in enumerate(write(staging / MODEL)):
+            inputs = staging / f"case_{index}" / "inputs"
+            inputs.mkdir(parents=True)
+            for name, array in feed.items():
+                np.save(inputs / f"{name}.npy", array)
+        staging.rename(folder)
 
 
 def read_feeds(folder: Path) -> list[Feed]:
