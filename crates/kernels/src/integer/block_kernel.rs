@@ -170,7 +170,7 @@ impl<T: Integers, const ROWS: usize, const VECTORS: usize> Pass<'_, T, ROWS, VEC
                         for vector in 0..VECTORS {
                             tile[row][vector] = match PLANES {
                                 1 => ints.dot(tile[row][vector], right[vector], left),
-                                _ => ints.small_dot(tile[row][vector], right[vector], left),
+                                _ => ints.quick_dot(tile[row][vector], right[vector], left),
                             };
                         }
                     }

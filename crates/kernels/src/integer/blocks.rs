@@ -3,9 +3,12 @@
 //! Each block's words, scale and zero point are first put side by side, so that packing makes one
 //! stream of them for each strip.
 
+use std::ops::Range;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::block_kernel::{HEIGHT, Tile};
+use super::block_panels::Panel;
 use super::lanes::{Integers, with_integers};
 use super::packing::{QUAD, STRIP, strip_len};
 use super::{Sums, TILE_COLUMNS};
@@ -13,7 +16,7 @@ use crate::simd::{Simd, Vector};
 use crate::threads::Disjoint;
 use crate::{Cpu, Packing};
 
-/// The most rows of one task, which share its weights.
+/// The most rows of one task, which share its weights. It is a whole number of tiles.
 const BLOCK_ROWS: usize = 96;
 /// The most elements that share a scale when the left operand is quantised.
 const LONGEST_BLOCK: usize = 256;
@@ -126,20 +129,9 @@ impl BlockProduct {
             let (end, width) =
                 (self.rows.min(first + BLOCK_ROWS), TILE_COLUMNS.min(columns - column));
             let strips = &packed[column / STRIP * strip_len..][..width.div_ceil(STRIP) * strip_len];
-            for row in (first..end).step_by(HEIGHT) {
-                let rows = std::array::from_fn(|at| {
-                    &staged[(row + at).min(end - 1) * row_len..][..row_len]
-                });
-                let tile = Tile {
-                    product: self,
-                    rows,
-                    strips: cast_slice(strips),
-                    strip_words: strip_len / QUAD,
-                    width,
-                };
-                let mut sums = Sums::ZERO;
-                tile.multiply(cpu.isa, end - row, &mut sums);
-                for (row, sums) in (row..end).zip(&sums.reals()[..HEIGHT]) {
+            let (strips, strip_words) = (cast_slice(strips), strip_len / QUAD);
+            let store = |rows: Range<usize>, sums: &[[f32; TILE_COLUMNS]]| {
+                for (row, sums) in rows.zip(sums) {
                     // SAFETY: each task has its own rows and columns.
                     let output = unsafe { output.slice(row * columns + column, width) };
                     output.copy_from_slice(&sums[..width]);
@@ -147,6 +139,22 @@ impl BlockProduct {
                         output.iter_mut().zip(&bias[column..]).for_each(|(sum, bias)| *sum += bias);
                     }
                 }
+            };
+            if !self.is_integer() && end - first > HEIGHT {
+                let (left, mut sums) =
+                    (&staged[first * row_len..end * row_len], [[0.0; TILE_COLUMNS]; BLOCK_ROWS]);
+                Panel { weights: self.weights, left, strips, strip_words, width }
+                    .multiply(cpu.isa, &mut sums);
+                return store(first..end, &sums);
+            }
+            for row in (first..end).step_by(HEIGHT) {
+                let rows = std::array::from_fn(|at| {
+                    &staged[(row + at).min(end - 1) * row_len..][..row_len]
+                });
+                let (tile, mut sums) =
+                    (Tile { product: self, rows, strips, strip_words, width }, Sums::ZERO);
+                tile.multiply(cpu.isa, end - row, &mut sums);
+                store(row..end.min(row + HEIGHT), sums.reals());
             }
         });
     }

@@ -15,6 +15,8 @@ pub(super) trait Integers: Copy {
     const LANES: usize = <Self::S as Simd>::LANES;
     /// The rows of a register tile.
     const ROWS: usize;
+    /// Whether `quick_dot` differs from `dot`.
+    const SATURATES: bool = false;
 
     fn floats(self) -> Self::S;
     /// Calls `body`, which is compiled for this instruction set as far as it is inlined.
@@ -34,9 +36,9 @@ pub(super) trait Integers: Copy {
 
     /// Adds the four products of bytes in each lane.
     fn dot(self, sum: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I;
-    /// As `dot`, where no unsigned byte is above 127.
+    /// As `dot`, but the sum of the first two products, and of the last two, may saturate at 16 bits.
     #[inline(always)]
-    fn small_dot(self, sum: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I {
+    fn quick_dot(self, sum: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I {
         self.dot(sum, unsigned, signed)
     }
     /// `sum + byte * short`, for lanes that hold a `u8` and an `i16`.
@@ -71,23 +73,27 @@ pub(super) trait Integers: Copy {
 
 pub(super) enum Choice {
     #[cfg(target_arch = "x86_64")]
-    Vnni(super::x86::Vnni),
+    Vnni(super::x86::Wide<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(super::x86::Wide<false>),
     #[cfg(target_arch = "x86_64")]
     Avx2(super::x86::Shorts),
     Portable(Plain),
 }
 
 impl Choice {
-    /// AVX-512 without VNNI runs the kernels of AVX2.
     #[inline]
     pub fn of(isa: Isa) -> Self {
         #[cfg(target_arch = "x86_64")]
         {
             use crate::isa::Token;
-            if let Token::Avx512(floats) = isa.0
-                && let Some(vnni) = super::x86::Vnni::detect(floats)
-            {
-                return Self::Vnni(vnni);
+            if let Token::Avx512(floats) = isa.0 {
+                if let Some(vnni) = super::x86::Wide::detect(floats) {
+                    return Self::Vnni(vnni);
+                }
+                if let Some(wide) = super::x86::Wide::detect(floats) {
+                    return Self::Avx512(wide);
+                }
             }
             if let Token::Avx512(_) | Token::Avx2(_) = isa.0
                 && let Some(avx2) = crate::simd::Avx2::detect()
@@ -107,6 +113,11 @@ macro_rules! with_integers {
         match Choice::of($isa) {
             #[cfg(target_arch = "x86_64")]
             Choice::Vnni($ints) => $ints.vectorize(
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            Choice::Avx512($ints) => $ints.vectorize(
                 #[inline(always)]
                 || $body,
             ),

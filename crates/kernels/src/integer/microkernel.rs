@@ -1,12 +1,26 @@
 //! The loops that sum a tile of bytes in registers.
+//!
+//! Without VNNI, x86's quickest product of bytes saturates. Few trained weights are large enough for
+//! that, so it is used anyway, and the lines that packing has marked are corrected afterwards.
 
 // Constant index loops unroll, which keeps the arrays in registers.
 #![allow(clippy::needless_range_loop)]
 
 use super::lanes::{Integers, with_integers};
-use super::packing::{LINE, QUAD, STRIP};
+use super::packing::{LINE, QUAD, STRIP, marks};
 use super::{Sums, TILE_COLUMNS, TILE_ROWS};
 use crate::Isa;
+
+/// Correcting a line costs about as much as the quick product saves on this many.
+const LINES_PER_CORRECTION: usize = 6;
+
+/// Whether so few of the `lines` of each strip are marked that correcting them pays.
+pub(super) fn has_few_marks<'a>(strips: impl Iterator<Item = &'a [u8]>, lines: usize) -> bool {
+    let (marked, all) = strips.fold((0, 0), |(marked, all), strip| {
+        (marked + marks(strip, lines).map(u64::count_ones).sum::<u32>() as usize, all + lines)
+    });
+    marked * LINES_PER_CORRECTION <= all
+}
 
 /// Some rows of the left operand, and the strips of up to a tile's columns.
 pub(super) struct Pass<'a> {
@@ -20,34 +34,82 @@ pub(super) struct Pass<'a> {
     pub strips: &'a [u8],
     pub strip_len: usize,
     pub columns: usize,
+    pub few_marks: bool,
 }
 
 impl Pass<'_> {
     pub fn multiply(&self, isa: Isa, sums: &mut Sums) {
         match self.height {
-            1 => with_integers!(isa, ints => self.by_width::<_, 1>(ints, sums)),
-            2..=4 => with_integers!(isa, ints => self.by_width::<_, 4>(ints, sums)),
-            5 => with_integers!(isa, ints => self.by_width::<_, 5>(ints, sums)),
-            _ => with_integers!(isa, ints => self.by_width::<_, 6>(ints, sums)),
+            1 => with_integers!(isa, ints => self.by_marks::<_, 1>(ints, sums)),
+            2..=4 => with_integers!(isa, ints => self.by_marks::<_, 4>(ints, sums)),
+            5 => with_integers!(isa, ints => self.by_marks::<_, 5>(ints, sums)),
+            _ => with_integers!(isa, ints => self.by_marks::<_, 6>(ints, sums)),
         }
     }
 
     #[inline(always)]
-    fn by_width<T: Integers, const ROWS: usize>(&self, ints: T, sums: &mut Sums) {
+    fn by_marks<T: Integers, const ROWS: usize>(&self, ints: T, sums: &mut Sums) {
         // Conditions on constants keep the kernels that never run from being compiled.
         if const { ROWS > T::ROWS } {
             unreachable!("a tile of {ROWS} rows");
-        } else if const { T::LANES == STRIP } {
+        } else if const { !T::SATURATES } {
+            self.by_width::<T, ROWS, false>(ints, sums);
+        } else if self.few_marks {
+            self.by_width::<T, ROWS, true>(ints, sums);
+            for column in (0..self.columns).step_by(T::LANES) {
+                self.correct::<T, ROWS>(ints, column, sums);
+            }
+        } else {
+            self.by_width::<T, ROWS, false>(ints, sums);
+        }
+    }
+
+    #[inline(always)]
+    fn by_width<T: Integers, const ROWS: usize, const QUICK: bool>(
+        &self,
+        ints: T,
+        sums: &mut Sums,
+    ) {
+        if const { T::LANES == STRIP } {
             match self.columns.div_ceil(STRIP) {
-                1 => self.kernel::<T, ROWS, 1>(ints, 0, sums),
-                2 => self.kernel::<T, ROWS, 2>(ints, 0, sums),
-                3 => self.kernel::<T, ROWS, 3>(ints, 0, sums),
-                _ => self.kernel::<T, ROWS, 4>(ints, 0, sums),
+                1 => self.kernel::<T, ROWS, 1, QUICK>(ints, 0, sums),
+                2 => self.kernel::<T, ROWS, 2, QUICK>(ints, 0, sums),
+                3 => self.kernel::<T, ROWS, 3, QUICK>(ints, 0, sums),
+                _ => self.kernel::<T, ROWS, 4, QUICK>(ints, 0, sums),
             }
         } else {
             for column in (0..self.columns).step_by(2 * T::LANES) {
-                self.kernel::<T, ROWS, 2>(ints, column, sums);
+                self.kernel::<T, ROWS, 2, QUICK>(ints, column, sums);
             }
+        }
+    }
+
+    /// Adds what saturation took from the marked lines, for a vector of columns.
+    #[inline(always)]
+    fn correct<T: Integers, const ROWS: usize>(&self, ints: T, column: usize, sums: &mut Sums) {
+        let (quads, zero) = (self.run.div_ceil(QUAD), ints.splat(0));
+        let (strip, lines) = (self.strip(column - column % STRIP), self.strip(column));
+        let (mut lost, mut run, mut first) = ([zero; ROWS], 0, 0);
+        for (index, mut word) in marks(strip, self.runs.len() * quads).enumerate() {
+            while word != 0 {
+                let line = index * 64 + word.trailing_zeros() as usize;
+                word &= word - 1;
+                while line >= first + quads {
+                    (run, first) = (run + 1, first + quads);
+                }
+                let right = ints.load(bytemuck::cast_slice(&lines[line * LINE..][..LINE]));
+                let quad = &self.left[self.runs[run] + (line - first) * QUAD..];
+                for row in 0..ROWS {
+                    let bytes = *quad[self.rows[row]..].first_chunk().expect("a whole quad");
+                    let left = ints.splat(i32::from_ne_bytes(bytes));
+                    let exact = ints.dot(lost[row], left, right);
+                    lost[row] = ints.sub(exact, ints.quick_dot(zero, left, right));
+                }
+            }
+        }
+        for row in 0..ROWS {
+            let sums = &mut sums.0[row][column..];
+            ints.store(sums, ints.add(ints.load(sums), lost[row]));
         }
     }
 
@@ -58,7 +120,7 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn kernel<T: Integers, const ROWS: usize, const VECTORS: usize>(
+    fn kernel<T: Integers, const ROWS: usize, const VECTORS: usize, const QUICK: bool>(
         &self,
         ints: T,
         column: usize,
@@ -89,8 +151,11 @@ impl Pass<'_> {
                     let left =
                         unsafe { rows[row].add(run + quad * QUAD).cast::<i32>().read_unaligned() };
                     for vector in 0..VECTORS {
-                        tile[row][vector] =
-                            ints.dot(tile[row][vector], ints.splat(left), right[vector]);
+                        let (sum, left) = (tile[row][vector], ints.splat(left));
+                        tile[row][vector] = match QUICK {
+                            true => ints.quick_dot(sum, left, right[vector]),
+                            false => ints.dot(sum, left, right[vector]),
+                        };
                     }
                 }
                 line += LINE;

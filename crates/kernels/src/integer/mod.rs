@@ -5,6 +5,7 @@
 //! bit flipped, and so has its zero point. Zero points are taken out of the finished sums.
 
 mod block_kernel;
+mod block_panels;
 mod blocks;
 mod elementwise;
 mod epilogue;

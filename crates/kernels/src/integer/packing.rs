@@ -1,8 +1,9 @@
 //! The form in which the integer microkernels read the right operand, on every instruction set.
 //!
 //! A packed matrix is a sequence of strips of 16 columns. A strip is a sequence of lines, with a
-//! quad of four signed bytes along the depth for each column. Its last line holds the sum of each
-//! column instead. Spare columns, and the end of each run's last quad, are zero.
+//! quad of four signed bytes along the depth for each column. Spare columns, and the end of each
+//! run's last quad, are zero. Then come the marks, a bit for each line that could saturate a
+//! `quick_dot`, and a last line with the sum of each column.
 
 use super::lanes::{Integers, with_integers};
 use crate::Cpu;
@@ -25,12 +26,26 @@ pub(crate) struct Quads {
 
 /// The bytes of a strip of `runs` runs. It saturates.
 pub(super) fn strip_len(runs: usize, run: usize) -> usize {
-    (runs * run.div_ceil(QUAD) + 1).saturating_mul(LINE)
+    let lines = runs * run.div_ceil(QUAD);
+    (lines + lines.div_ceil(8 * LINE) + 1).saturating_mul(LINE)
+}
+
+/// The marks of a strip of that many lines.
+#[inline(always)]
+pub(super) fn marks(strip: &[u8], lines: usize) -> impl Iterator<Item = u64> {
+    strip[lines * LINE..].as_chunks().0[..lines.div_ceil(64)]
+        .iter()
+        .copied()
+        .map(u64::from_le_bytes)
 }
 
 impl Quads {
     fn depth(&self) -> usize {
         self.depth[0].0 * self.depth[1].0
+    }
+
+    fn lines(&self) -> usize {
+        self.depth() / self.run.max(1) * self.run.div_ceil(QUAD)
     }
 
     fn strip_len(&self) -> usize {
@@ -49,12 +64,16 @@ impl Quads {
             for (index, strip) in (first..).zip(part.chunks_exact_mut(strip_len)) {
                 let (matrix, column) = (index / strips, index % strips * STRIP);
                 let start = matrix * self.depth() * columns + column * column_stride;
-                let (lines, sums) = strip.split_at_mut(strip_len - LINE);
+                let (lines, rest) = strip.split_at_mut(self.lines() * LINE);
+                let (marks, sums) = rest.split_at_mut(rest.len() - LINE);
                 if self.depth() > 0 {
                     self.fill(&source[start..], STRIP.min(columns - column), lines);
                 }
                 let sums = bytemuck::cast_slice_mut(sums);
-                with_integers!(cpu.isa, ints => sum_columns(ints, lines, sums));
+                with_integers!(cpu.isa, ints => {
+                    mark_lines(lines, marks);
+                    sum_columns(ints, lines, sums)
+                });
             }
         });
     }
@@ -93,12 +112,26 @@ impl Quads {
     }
 }
 
+/// Two weights whose sum is at most 128 in magnitude keep within 16 bits, times any unsigned bytes.
+#[inline(always)]
+fn mark_lines(lines: &[u8], marks: &mut [u8]) {
+    marks.fill(0);
+    for (index, line) in lines.as_chunks::<LINE>().0.iter().enumerate() {
+        let pairs: [i16; LINE / 2] = bytemuck::cast(*line);
+        let mut large = false;
+        for pair in pairs {
+            large |= ((pair << 8 >> 8) + (pair >> 8)).abs() > 128;
+        }
+        marks[index / 8] |= u8::from(large) << (index % 8);
+    }
+}
+
 #[inline(always)]
 fn sum_columns<T: Integers>(ints: T, lines: &[u8], sums: &mut [i32]) {
     for column in (0..STRIP).step_by(T::LANES) {
         let mut sum = ints.splat(0);
         for line in bytemuck::cast_slice(lines).chunks_exact(STRIP) {
-            sum = ints.small_dot(sum, ints.splat(0x0101_0101), ints.load(&line[column..]));
+            sum = ints.quick_dot(sum, ints.splat(0x0101_0101), ints.load(&line[column..]));
         }
         ints.store(&mut sums[column..], sum);
     }

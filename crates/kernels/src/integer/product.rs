@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::epilogue::{Columns, Target};
 use super::image::Image;
 use super::lanes::tile_height;
-use super::microkernel::Pass;
+use super::microkernel::{Pass, has_few_marks};
 use super::packing::{QUAD, STRIP, strip_len};
 use super::{IntegerEpilogue, Quantized, Sums, TILE_COLUMNS};
 use crate::threads::Disjoint;
@@ -178,6 +178,8 @@ impl Job<'_> {
         let right = Quantized { bytes: &self.right.bytes[strip * strip_len..], ..self.right };
         let first = of_right * size.columns + column;
         let columns = Columns::new(&right, strip_len, size.depth, first..first + width);
+        let strips = right.bytes.chunks_exact(strip_len).take(width.div_ceil(STRIP));
+        let few_marks = has_few_marks(strips, runs.len() * run.div_ceil(QUAD));
         let symmetric = columns.zeros == [0; TILE_COLUMNS];
         let uniform = self.left.scales.len() == 1 && self.left.zeros.len() == 1;
         let terms = self.epilogue.terms(self.left.grid(0), &columns);
@@ -198,6 +200,7 @@ impl Job<'_> {
                 strips: right.bytes,
                 strip_len,
                 columns: width,
+                few_marks,
             };
             if kind == Kind::Depthwise {
                 pass.multiply_channels(isa, &columns.zeros, &mut sums);

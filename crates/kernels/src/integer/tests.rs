@@ -28,6 +28,20 @@ impl Operand {
         Self { bytes: bytes(len), zeros: bytes(zeros), signed: rng.bool() }
     }
 
+    /// Half of the time they are as trained weights are: small, with a few large neighbours.
+    fn weights(rng: &mut Rng, len: usize, zeros: usize) -> Self {
+        let mut weights = Self::new(rng, len, zeros);
+        if rng.bool() {
+            let flip = if weights.signed { 0 } else { 0x80 };
+            for byte in &mut weights.bytes {
+                let large = rng.usize(..400) == 0;
+                let value = if large { [-128, 127][rng.usize(..2)] } else { rng.i8(-64..=64) };
+                *byte = value as u8 ^ flip;
+            }
+        }
+        weights
+    }
+
     fn centred(&self, at: usize, zero: usize) -> i32 {
         let value = |byte: u8| if self.signed { i32::from(byte as i8) } else { byte.into() };
         value(self.bytes[at]) - value(self.zeros[zero % self.zeros.len()])
@@ -60,11 +74,11 @@ fn check_sums(product: &IntegerProduct, packing: Packing, [a, b]: [&Operand; 2],
 fn matrix_products_are_exact_at_every_edge() {
     let rng = &mut Rng::with_seed(1);
     let edges = (1..=13).flat_map(|rows| [1, 16, 23, 33, 64, 81].map(|n| [1, rows, rows + 2, n]));
-    let large = [[3, 7, 20, 70], [1, 401, 40, 65], [2, 9, 1100, 17], [1, 8, 0, 5], [1, 0, 4, 5]];
-    for [matrices, rows, depth, columns] in edges.chain(large) {
+    let large = [[3, 7, 20, 70], [1, 401, 40, 65], [2, 9, 2100, 17], [1, 8, 0, 5], [1, 0, 4, 5]];
+    for [matrices, rows, depth, columns] in edges.chain(large.repeat(4)) {
         let zeros = [rows.max(1), columns].map(|len| [1, len, matrices * len][rng.usize(..3)]);
         let a = Operand::new(rng, matrices * rows * depth, zeros[0]);
-        let (b, turned) = (Operand::new(rng, matrices * depth * columns, zeros[1]), rng.bool());
+        let (b, turned) = (Operand::weights(rng, matrices * depth * columns, zeros[1]), rng.bool());
         let want = Vec::from_iter((0..matrices * rows * columns).map(|at| {
             let (row, column, matrix) = (at / columns, at % columns, at / columns / rows);
             let term = |k| {
@@ -101,7 +115,7 @@ fn convolutions_are_exact() {
         let (window, filters) = (random_volume(rng, groups * channels), groups * each);
         let a = Operand::new(rng, window.input_pixels() * window.channels, 1);
         let zeros = [1, filters][rng.usize(..2)];
-        let b = Operand::new(rng, filters * channels * window.taps(), zeros);
+        let b = Operand::weights(rng, filters * channels * window.taps(), zeros);
         let mut want = vec![0; window.output_pixels() * filters];
         for (pixel, sums) in want.chunks_exact_mut(filters).enumerate() {
             for (tap, input) in taps(&window, pixel) {

@@ -1,4 +1,4 @@
-//! Integer vectors on AVX-512 with VNNI, and on AVX2.
+//! Integer vectors on AVX-512, with and without VNNI, and on AVX2.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -16,13 +16,14 @@ macro_rules! intrinsics {
     )+};
 }
 
+/// AVX-512. Without VNNI it multiplies in 16 bits, as [`Shorts`] does.
 #[derive(Clone, Copy)]
-pub(super) struct Vnni(Avx512);
+pub(super) struct Wide<const VNNI: bool>(Avx512);
 
-impl Vnni {
+impl<const VNNI: bool> Wide<VNNI> {
     #[inline]
     pub fn detect(floats: Avx512) -> Option<Self> {
-        let present = is_x86_feature_detected!("avx512vnni")
+        let present = (!VNNI || is_x86_feature_detected!("avx512vnni"))
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl");
         present.then_some(Self(floats))
@@ -34,10 +35,11 @@ fn first_lanes(count: usize) -> __mmask16 {
     ((1u32 << count.min(16)) - 1) as __mmask16
 }
 
-impl Integers for Vnni {
+impl<const VNNI: bool> Integers for Wide<VNNI> {
     type S = Avx512;
     type I = __m512i;
     const ROWS: usize = 6;
+    const SATURATES: bool = !VNNI;
 
     #[inline(always)]
     fn floats(self) -> Avx512 {
@@ -47,11 +49,15 @@ impl Integers for Vnni {
     #[inline(always)]
     fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni")]
-        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+        fn with_vnni<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
+        fn without<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
         // SAFETY: the token proves the instruction set.
-        unsafe { enabled(body) }
+        unsafe { if VNNI { with_vnni(body) } else { without(body) } }
     }
 
     #[inline(always)]
@@ -80,10 +86,29 @@ impl Integers for Vnni {
             _mm512_and_si512(shifted, _mm512_set1_epi32(mask))
         }
         fn dot(self, sum: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
-            _mm512_dpbusd_epi32(sum, unsigned, signed)
+            if VNNI {
+                return _mm512_dpbusd_epi32(sum, unsigned, signed);
+            }
+            let even = _mm512_madd_epi16(
+                _mm512_and_si512(unsigned, _mm512_set1_epi16(255)),
+                _mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(signed)),
+            );
+            let odd =
+                _mm512_madd_epi16(_mm512_srli_epi16::<8>(unsigned), _mm512_srai_epi16::<8>(signed));
+            _mm512_add_epi32(_mm512_add_epi32(sum, even), odd)
+        }
+        fn quick_dot(self, sum: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
+            if VNNI {
+                return self.dot(sum, unsigned, signed);
+            }
+            let pairs = _mm512_maddubs_epi16(unsigned, signed);
+            _mm512_add_epi32(sum, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)))
         }
         fn short_mul_add(self, sum: __m512i, byte: __m512i, short: __m512i) -> __m512i {
-            _mm512_dpwssd_epi32(sum, byte, short)
+            match VNNI {
+                true => _mm512_dpwssd_epi32(sum, byte, short),
+                false => _mm512_add_epi32(sum, _mm512_madd_epi16(byte, short)),
+            }
         }
         fn to_floats(self, vector: __m512i) -> Floats<Self> {
             transmute::<__m512, Floats<Self>>(_mm512_cvtepi32_ps(vector))
@@ -102,6 +127,7 @@ impl Integers for Shorts {
     type S = Avx2;
     type I = __m256i;
     const ROWS: usize = 4;
+    const SATURATES: bool = true;
 
     #[inline(always)]
     fn floats(self) -> Avx2 {
@@ -149,7 +175,7 @@ impl Integers for Shorts {
                 _mm256_madd_epi16(_mm256_srli_epi16::<8>(unsigned), _mm256_srai_epi16::<8>(signed));
             _mm256_add_epi32(_mm256_add_epi32(sum, even), odd)
         }
-        fn small_dot(self, sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
+        fn quick_dot(self, sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
             let pairs = _mm256_maddubs_epi16(unsigned, signed);
             _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
         }

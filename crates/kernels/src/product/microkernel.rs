@@ -93,7 +93,7 @@ impl Pass<'_> {
 /// Each row must have an element for each step, and the weights `VECTORS` vectors.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-pub(super) unsafe fn multiply_run<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(crate) unsafe fn multiply_run<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     (left, weights): ([*const f32; ROWS], *const f32),
     depth: usize,

@@ -11,7 +11,7 @@ mod epilogue;
 mod finish;
 mod hook;
 mod matrix;
-mod microkernel;
+pub(crate) mod microkernel;
 mod packing;
 mod patches;
 mod row;
