@@ -45,6 +45,34 @@ CASES = {
         }""",
         [feed | {"c": c} for feed in IMAGES for c in (NO, YES)],
     ),
+    "a branch that does not fit its input": (
+        """m (float[2, 3] x, bool c) => (float[] y) <int64[2] square = {2, 2}> {
+            y = If (c) <then_branch = a () => (float[] r) { n = Neg (x) r = Reshape (n, square) },
+                        else_branch = b () => (float[] r) { r = Neg (x) }>
+        }""",
+        [{"x": floats(2, 3), "c": NO}],
+    ),
+    "a branch inside a branch that indexes past a shape": (
+        """m (float[N, K] x, bool c, bool d) => (int64 y) <int64 third = {2}> {
+            s = Shape (x)
+            y = If (c) <
+                then_branch = a () => (int64 r) {
+                    r = If (d) <then_branch = e () => (int64 t) { t = Size (x) },
+                                else_branch = f () => (int64 t) { t = Gather (s, third) }> },
+                else_branch = b () => (int64 r) { r = Size (s) }>
+        }""",
+        [{"x": floats(2, 3), "c": c, "d": d} for c, d in [(YES, YES), (NO, NO)]],
+    ),
+    "an einsum that states an unknown rank": (
+        """m (float[N, M, 4] x) => (float[] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+            n = Shape <end = 1> (x)
+            c = Equal (n, one)
+            t = If (c) <then_branch = a () => (float[] r) { r = Squeeze (x, zero) },
+                        else_branch = b () => (float[] r) { r = Identity (x) }>
+            y = Einsum <equation = "ij,kj->ik"> (t, t)
+        }""",
+        [{"x": floats(1, rows, 4)} for rows in (2, 5)],
+    ),
     "a fusable value that a branch reads": (
         """m (float[N, 2] x, bool c) => (float[] y) <float[2, 2] w = {1, -2, 3, -4}> {
             p = MatMul (x, w)
@@ -254,6 +282,8 @@ def test_an_endless_loop_ends_at_the_memory_limit(monkeypatch):
     [
         ("a shape that is an input", {"s": i64([5, 2])}, r'node "r" .* cannot be reshaped'),
         ("a shape that is an input", {"s": f32([3, 4])}, 'input "s" must be int64, not float32'),
+        ("a branch that does not fit its input", {"c": YES}, "cannot run: .* cannot be reshaped"),
+        ("an einsum that states an unknown rank", {"x": floats(2, 3, 4)}, "must have 2 axes"),
         ("sizes from data", {"k": i64([99])}, 'node "top"'),
         ("a convolution on an input of any rank", {"x": floats(3)}, 'node "t"'),
         ("a scan along other axes, backwards", {"k": floats(2)}, r"one length, and has \[4, 2\]"),
@@ -288,6 +318,12 @@ def test_a_bad_input_names_its_node_and_spoils_no_later_run(name, change, cause)
                 y = If (c) <then_branch = a () => (float r) { r = Neg (x) },
                             else_branch = b () => (float s) { s = Neg (r) }> }""",
             "nothing produces",
+        ),
+        (
+            """m (float[3] x, bool c) => (float[] y) <int64[1] two = {2}> {
+                y = If (c) <then_branch = a () => (float[] r) { r = Reshape (x, two) },
+                            else_branch = b () => (float[] r) { r = Reshape (x, two) }> }""",
+            "cannot be reshaped",
         ),
         (
             """m (float x, bool c) => (float y) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use despina_tensor::{DType, Result, Tensor, ensure};
 
 use crate::registry::{self, OPSETS};
-use crate::{Attribute, Attributes, Fact, Op};
+use crate::{Attribute, Attributes, Fact, Op, View};
 
 /// A value of the graph that is being built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +126,14 @@ impl<'a> Builder<'a> {
 
     pub fn dtype(&self, wire: Wire) -> DType {
         self.0.borrow().fact(wire).dtype
+    }
+
+    /// Where only a run can tell the rank, it is taken to be `rank`, and the run checks that.
+    pub fn assume_rank(&self, wire: Wire, rank: usize) -> Result<Wire> {
+        if self.fact(wire).ranked {
+            return Ok(wire);
+        }
+        Ok(self.apply("CheckRank", View::OfRank(rank), &[Some(wire)])?[0])
     }
 
     /// Asking refuses the models in which only a run can tell, so avoid it where that is easy.

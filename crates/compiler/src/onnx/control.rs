@@ -1,4 +1,4 @@
-//! `If`, `Loop`, `Scan` and `SequenceMap`: their bodies, and what is known of their outputs.
+//! `Loop`, `Scan` and `SequenceMap`: bodies, which `If` has too, and what is known of their outputs.
 
 use std::mem::take;
 
@@ -13,23 +13,23 @@ use crate::{Along, Control, Repeat};
 
 /// What a body is given for one of its inputs.
 #[derive(Clone)]
-enum Argument {
+pub(super) enum Argument {
     New(Fact),
     Outer(ValueId),
 }
 
 impl NodeProto {
-    fn attribute(&self, name: &str) -> Option<&AttributeProto> {
+    pub(super) fn attribute(&self, name: &str) -> Option<&AttributeProto> {
         self.attribute.iter().find(|attribute| attribute.name == name)
     }
 
-    fn graph_mut(&mut self, name: &str) -> Result<&mut GraphProto> {
+    pub(super) fn graph_mut(&mut self, name: &str) -> Result<&mut GraphProto> {
         let attribute = self.attribute.iter_mut().find(|attribute| attribute.name == name);
         let graph = attribute.and_then(|attribute| attribute.g.as_deref_mut());
         graph.ok_or_else(|| error!(InvalidModel, "attribute {name:?} must be a graph"))
     }
 
-    fn expect_attributes(&self, known: &[&str]) -> Result<()> {
+    pub(super) fn expect_attributes(&self, known: &[&str]) -> Result<()> {
         match self.attribute.iter().find(|attribute| !known.contains(&&*attribute.name)) {
             Some(attribute) => {
                 bail!(Unsupported, "attribute {:?} is not supported", attribute.name)
@@ -85,11 +85,11 @@ impl Importer<'_> {
         }
     }
 
-    fn fact(&self, id: ValueId) -> &Fact {
+    pub(super) fn fact(&self, id: ValueId) -> &Fact {
         &self.graph()[id].fact
     }
 
-    fn expect_single(&self, role: &str, id: ValueId, dtype: DType) -> Result<()> {
+    pub(super) fn expect_single(&self, role: &str, id: ValueId, dtype: DType) -> Result<()> {
         let fact = self.fact(id);
         ensure!(
             (fact.container, fact.dtype) == (Container::Tensor, dtype)
@@ -101,7 +101,7 @@ impl Importer<'_> {
     }
 
     /// Gives the body, and the nodes that the `.om` file keeps of it.
-    fn body(
+    pub(super) fn body(
         &mut self,
         graph: &GraphProto,
         arguments: &[Argument],
@@ -124,55 +124,15 @@ impl Importer<'_> {
             };
             self.define(&input.name, Some(id))?;
         }
-        self.nodes(graph)?;
-        let outputs = graph.output.iter().map(|output| self.find(&output.name));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let body = self.construction.close_body(
-            outer,
-            inputs,
-            outputs.iter().flatten().copied().collect(),
-        );
+        // The body is closed even after an error, which a branch may survive.
+        let outputs = self.nodes(graph).and_then(|()| {
+            graph.output.iter().map(|output| self.find(&output.name)).collect::<Result<Vec<_>>>()
+        });
+        let found = outputs.iter().flatten().flatten().copied().collect();
+        let body = self.construction.close_body(outer, inputs, found);
         let nodes = self.take_written(&graph.output);
         (self.construction.origin, self.written) = (origin, written);
-        Ok((body.outputs.len() == outputs.len()).then_some((body, nodes)))
-    }
-
-    fn branch(&mut self, node: &mut NodeProto, condition: ValueId) -> Found<Converted> {
-        const BRANCHES: [&str; 2] = ["then_branch", "else_branch"];
-        node.expect_attributes(&BRANCHES)?;
-        self.expect_single("condition", condition, DType::Bool)?;
-        let count = node.output.len();
-        for name in BRANCHES {
-            let found = node.graph_mut(name)?.output.len();
-            ensure!(
-                found == count,
-                InvalidModel,
-                "it has {count} outputs, and its {name} has {found}"
-            );
-        }
-        if let Some(constant) = self.fact(condition).tensor() {
-            let taken = take(node.graph_mut(BRANCHES[usize::from(constant.bytes()[0] == 0)])?);
-            self.nodes(&taken)?;
-            for (result, output) in taken.output.iter().zip(&node.output) {
-                self.node(NodeProto::identity(&result.name, output))?;
-            }
-            return Ok(Some(Converted::Inlined));
-        }
-        let mut bodies = Vec::new();
-        for name in BRANCHES {
-            let graph = node.graph_mut(name)?;
-            if let Some((body, nodes)) = self.body(graph, &[])? {
-                graph.node = nodes;
-                bodies.push(body);
-            }
-        }
-        let [first, second] = &bodies[..] else { return Ok(None) };
-        let pairs = first.outputs.iter().zip(&second.outputs);
-        let outputs =
-            pairs.map(|(&a, &b)| either(self.fact(a), self.fact(b))).collect::<Result<_>>()?;
-        let outputs =
-            self.construction.add_control(Control::If, &[Some(condition)], bodies, outputs);
-        Ok(Some(Converted::Outputs(outputs)))
+        Ok((body.outputs.len() == outputs?.len()).then_some((body, nodes)))
     }
 
     fn counted_loop(
@@ -304,7 +264,7 @@ impl Importer<'_> {
 }
 
 /// What is known of a value that may be either.
-fn either(a: &Fact, b: &Fact) -> Result<Fact> {
+pub(super) fn either(a: &Fact, b: &Fact) -> Result<Fact> {
     let contents = |fact: &Fact| match fact.container {
         Container::OptionalTensor => (fact.dtype, Container::Tensor),
         Container::OptionalSequence => (fact.dtype, Container::Sequence),

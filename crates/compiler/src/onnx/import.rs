@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 
 use despina_ops::{Attributes, Wire};
-use despina_tensor::{Context, Result, bail, ensure, error};
+use despina_tensor::{Context, ErrorKind, Result, bail, ensure, error};
 
 use super::flatten::{MAX_NODES, flatten};
 use super::order::runnable_order;
@@ -42,6 +42,7 @@ pub(crate) fn import(
         opsets: &metadata.opsets,
         seed: settings.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
         nodes_read: 0,
+        misfit: false,
         tensors,
         unsupported: Survey::default(),
     };
@@ -108,6 +109,8 @@ pub(super) struct Importer<'a> {
     seed: u64,
     /// A loop's body may be read several times.
     nodes_read: usize,
+    /// Whether the error on its way out is an operator's objection to its inputs.
+    pub misfit: bool,
     tensors: &'a mut Tensors,
     unsupported: Survey,
 }
@@ -257,8 +260,11 @@ impl Importer<'_> {
             despina_ops::read(domain, &proto.op_type, attributes, &named(&proto.input))?;
         let Some(inputs) = self.operands(proto)? else { return Ok(None) };
         let wires = Vec::from_iter(inputs.iter().map(|id| id.map(|id| Wire(id.0))));
-        let outputs = definition.build(&mut self.construction, &wires)?;
-        Ok(Some(outputs.into_iter().map(|wire| ValueId(wire.0)).collect()))
+        let outputs = definition.build(&mut self.construction, &wires);
+        self.misfit = outputs.as_ref().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::InvalidModel | ErrorKind::InvalidInput)
+        });
+        Ok(Some(outputs?.into_iter().map(|wire| ValueId(wire.0)).collect()))
     }
 
     fn operands(&mut self, proto: &NodeProto) -> Found<Vec<Option<ValueId>>> {

@@ -1,6 +1,7 @@
 //! Reading and writing ONNX's messages.
 
 mod attributes;
+mod branch;
 mod control;
 mod export;
 mod external;

@@ -25,14 +25,16 @@ fn page() -> String {
     );
     for (domain, rows) in domains {
         let title = if domain.is_empty() { "ai.onnx" } else { domain };
-        page += &format!("\n## {title} ({})\n\n", rows.len());
+        page += &format!("\n## {title} ({})\n", rows.len());
         let (whole, limited): (Vec<_>, Vec<_>) =
             rows.iter().partition(|(_, limits)| limits.is_empty());
         let lines =
             whole.chunks(6).map(|line| Vec::from_iter(line.iter().map(|row| *row.0)).join(", "));
-        page += &(Vec::from_iter(lines).join(",\n") + "\n");
+        if !whole.is_empty() {
+            page += &format!("\n{}\n", Vec::from_iter(lines).join(",\n"));
+        }
         if !limited.is_empty() {
-            page += "\n| With limits | |\n| --- | --- |\n";
+            page += "\n| Operator | Limits |\n| --- | --- |\n";
             page.extend(limited.iter().map(|(name, limits)| format!("| {name} | {limits} |\n")));
         }
     }

@@ -47,7 +47,7 @@ impl Op for Trilu {
 pub(super) fn eye_like(attributes: &mut Attributes) -> Result<Form> {
     let (dtype, diagonal) = (attributes.dtype("dtype")?, attributes.int("k")?.unwrap_or(0));
     expanded(move |g, inputs| {
-        let input = inputs[0].expect("mandatory");
+        let input = g.assume_rank(inputs[0].expect("mandatory"), 2)?;
         ensure!(g.rank(input)? == 2, InvalidModel, "{} must have two axes", g.fact(input));
         let one = g.scalar(1.0, dtype.unwrap_or(g.dtype(input)))?;
         let (ones, diagonal) =

@@ -11,6 +11,8 @@ use crate::{Attributes, Fact, Host, Kernel, Op, Operand, Operands, Site};
 #[derive(Debug)]
 pub enum View {
     Identity,
+    /// The input, if it has this many axes. After it, an unknown rank is known.
+    OfRank(usize),
     Reshape {
         allow_zero: bool,
     },
@@ -39,6 +41,10 @@ impl Op for View {
         let input = &inputs[0];
         let shape = match self {
             Self::Identity => input.shape.clone(),
+            Self::OfRank(rank) => {
+                ensure!(input.rank() == *rank, InvalidModel, "{input} must have {rank} axes");
+                input.shape.clone()
+            }
             Self::Reshape { allow_zero } => match decided(inputs.dims(1, "shape"))? {
                 Some(target) => reshaped(input, &target.unwrap_or_default(), *allow_zero)?,
                 None => vec![Dim::unknown(); list_length(&inputs[1], "shape")?],

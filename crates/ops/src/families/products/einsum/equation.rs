@@ -10,6 +10,13 @@ pub(super) enum Label {
     Letter(u8),
 }
 
+/// For each input, its rank if its term has no ellipsis.
+pub(super) fn stated_ranks(equation: &str) -> impl Iterator<Item = Option<usize>> {
+    let inputs = equation.split_once('-').map_or(equation, |(inputs, _)| inputs);
+    let letters = |term: &str| term.bytes().filter(u8::is_ascii_alphabetic).count();
+    inputs.split(',').map(move |term| (!term.contains('.')).then(|| letters(term)))
+}
+
 /// The labels of each input, and of the output.
 pub(super) fn parse(equation: &str, ranks: &[usize]) -> Result<(Vec<Vec<Label>>, Vec<Label>)> {
     let text = equation.replace(' ', "");

@@ -19,7 +19,10 @@ pub(super) fn read(attributes: &mut Attributes) -> Result<Form> {
 }
 
 fn einsum(g: &Builder, equation: &str, inputs: &[Option<Wire>]) -> Result<Wire> {
-    let wires = Vec::from_iter(inputs.iter().flatten().copied());
+    let mut wires = Vec::from_iter(inputs.iter().flatten().copied());
+    for (wire, rank) in wires.iter_mut().zip(equation::stated_ranks(equation)) {
+        *wire = rank.map_or(Ok(*wire), |rank| g.assume_rank(*wire, rank))?;
+    }
     let ranks = wires.iter().map(|&wire| g.rank(wire)).collect::<Result<Vec<_>>>()?;
     let (labels, output) = equation::parse(equation, &ranks)?;
     let dtype = g.dtype(wires[0]);
