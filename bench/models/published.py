@@ -9,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 from huggingface_hub import hf_hub_download
 
 from .samples import SAMPLE_RATE, picture, voice
@@ -73,4 +75,24 @@ def kokoro(path: Path) -> list[Feed]:
     codes = json.loads(Path(hf_hub_download(repo, "tokenizer.json")).read_bytes())["model"]["vocab"]
     ids = np.array([[codes[symbol] for symbol in f"${PHONEMES[:15]}$"]])
     style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
-    return [{"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}]
+    return [given_spectrum(path, {"input_ids": ids, "style": style, "speed": np.ones(1, "f")})]
+
+
+def given_spectrum(path: Path, feed: Feed) -> Feed:
+    """Makes the result of the model's STFT an input, with the value that ONNX Runtime computes.
+
+    Kokoro uses the phases of bins that hold only rounding errors. Changing the last bit of its
+    style moves ONNX Runtime's own waveform by 0.7, so no two engines could be compared.
+    """
+    model = onnx.load(path)
+    [transform] = (node for node in model.graph.node if node.op_type == "STFT")
+    value = onnx.helper.make_tensor_value_info(transform.output[0], onnx.TensorProto.FLOAT, None)
+    model.graph.output.append(value)
+    [spectrum] = onnxruntime.InferenceSession(model.SerializeToString()).run([value.name], feed)
+    model.graph.output.pop()
+    transform.CopyFrom(onnx.helper.make_node("Identity", ["spectrum"], transform.output))
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("spectrum", onnx.TensorProto.FLOAT, spectrum.shape)
+    )
+    onnx.save(model, path)
+    return feed | {"spectrum": spectrum}

@@ -35,5 +35,5 @@ def whisper_decoder(path: Path) -> list[Feed]:
         return model(decoder_input_ids=ids, encoder_outputs=(audio,), use_cache=False)[0]
 
     cases = [{"ids": tokens(REPO, 1, length)["input_ids"], "audio": audio} for length in (24, 5)]
-    export("torchscript", model, path, cases[1], [SEQUENCE, BATCH], decode)
+    export("dynamo", model, path, cases[1], [{1: "sequence"}, {}], decode)
     return cases
