@@ -4,17 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::lanes::{Floats, Integers};
-use crate::simd::{Avx2, Avx512, Simd};
-
-macro_rules! intrinsics {
-    ($(fn $name:ident($($parameter:tt)*) -> $result:ty $body:block)+) => {$(
-        #[inline(always)]
-        fn $name($($parameter)*) -> $result {
-            // SAFETY: the token proves the instruction set, and a vector of floats wraps a register.
-            unsafe { $body }
-        }
-    )+};
-}
+use crate::simd::{Avx2, Avx512, Simd, intrinsics};
 
 /// AVX-512. Without VNNI it multiplies in 16 bits, as [`Shorts`] does.
 #[derive(Clone, Copy)]

@@ -29,6 +29,8 @@ macro_rules! intrinsics {
         }
     )+};
 }
+#[cfg(target_arch = "x86_64")]
+pub(crate) use intrinsics;
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
