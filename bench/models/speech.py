@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from .exporting import BATCH, SEQUENCE, export
+from .exporting import BATCH, export
 from .samples import SAMPLE_RATE, tokens, voice
 from .store import Array, Feed
 
