@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from graphs import RANDOM, Graph, assert_same, f32, floats, i64
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import despina
@@ -36,12 +37,37 @@ def reference(g, *outputs):
     return ReferenceEvaluator(g.model(*outputs)).run(None, g.feeds)
 
 
+# The inputs that are weights and their zero points, in the operators that multiply bytes.
+WEIGHT_INPUTS = {
+    "ConvInteger": [1, 3],
+    "DynamicQuantizeLSTM": [1, 9, 2, 11],
+    "DynamicQuantizeMatMul": [1, 3],
+    "MatMulInteger": [1, 3],
+    "MatMulIntegerToFloat": [1, 5],
+    "QAttention": [1, 7],
+    "QGemm": [3, 5],
+    "QLinearConv": [3, 5],
+}
+
+
+def with_unsigned_weights(model, feeds):
+    """Without VNNI, ONNX Runtime's products of unsigned by signed bytes saturate. Adding 128 to the
+    weights and to their zero points changes no product, and takes exact kernels on every CPU."""
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type not in WEIGHT_INPUTS or feeds.get(node.input[0], U8()).dtype == I8:
+            continue
+        for name in (node.input[index] for index in WEIGHT_INPUTS[node.op_type]):
+            values = numpy_helper.to_array(constants[name])
+            if values.dtype == I8:
+                constants[name].CopyFrom(numpy_helper.from_array(U8(np.int16(values) + 128), name))
+    return model
+
+
 def peer(g, *outputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Without VNNI its products of bytes saturate, unless it is told not to.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    model = g.model(*outputs).SerializeToString()
+    model = with_unsigned_weights(g.model(*outputs), g.feeds).SerializeToString()
     return onnxruntime.InferenceSession(model, options).run(None, g.feeds)
 
 
