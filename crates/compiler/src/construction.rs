@@ -178,6 +178,12 @@ impl Sink for Construction {
         Ok(self.compute(label, op, &inputs)?.into_iter().map(|id| Wire(id.0)).collect())
     }
 
+    fn input(&mut self, fact: Fact) -> Wire {
+        let id = self.add(fact.into());
+        self.graph.inputs.push(id);
+        Wire(id.0)
+    }
+
     fn constant(&mut self, tensor: Arc<Tensor>) -> Result<Wire> {
         Ok(Wire(self.add(Constant::small(tensor).into()).0))
     }

@@ -5,8 +5,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use despina_compiler::Settings;
-use despina_kernels::{Isa, MAX_THREADS, available_threads};
-use despina_tensor::{Context, Error, Result, bail, ensure, error};
+use despina_kernels::Isa;
+use despina_ops::Host;
+use despina_runtime::{host, variable};
+use despina_tensor::{Error, Result, bail, ensure, error};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// The type in which products are computed. It parses from, and displays as, `f32` or `bf16`.
@@ -132,31 +134,14 @@ impl Options {
             "precision {} is not supported",
             self.precision
         );
-        let count = |text: &str| {
-            text.parse().map_err(|_| error!(InvalidInput, "{text:?} is no number of threads"))
-        };
-        let threads = match self.threads {
-            0 => variable("DESPINA_THREADS", count)?
-                .filter(|&threads| threads > 0)
-                .unwrap_or_else(available_threads),
-            threads => threads,
-        };
-        ensure!(
-            threads <= MAX_THREADS,
-            InvalidInput,
-            "{threads} threads were asked for, and the limit is {MAX_THREADS}"
-        );
+        let Host { isa, threads } = host(self.threads)?;
         let memory_limit = match self.memory_limit {
             None => {
                 variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(default_memory_limit)
             }
             Some(bytes) => bytes,
         };
-        Ok(Machine {
-            isa: variable("DESPINA_ISA", Isa::named)?.unwrap_or_else(Isa::best),
-            threads,
-            memory_limit,
-        })
+        Ok(Machine { isa, threads, memory_limit })
     }
 }
 
@@ -164,13 +149,6 @@ pub(crate) struct Machine {
     pub isa: Isa,
     pub threads: usize,
     pub memory_limit: usize,
-}
-
-/// An empty variable counts as unset.
-fn variable<T>(name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-    let value = std::env::var_os(name).unwrap_or_default();
-    let value = value.to_string_lossy();
-    Some(value.trim()).filter(|value| !value.is_empty()).map(parse).transpose().context(|| name)
 }
 
 fn default_memory_limit() -> usize {

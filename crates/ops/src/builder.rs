@@ -16,6 +16,8 @@ pub struct Wire(pub usize);
 pub trait Sink {
     fn apply(&mut self, label: &str, op: Arc<dyn Op>, inputs: &[Option<Wire>])
     -> Result<Vec<Wire>>;
+    /// A further input of the graph.
+    fn input(&mut self, fact: Fact) -> Wire;
     fn constant(&mut self, tensor: Arc<Tensor>) -> Result<Wire>;
     fn cast(&mut self, wire: Wire, to: DType) -> Result<Wire>;
     fn fact(&self, wire: Wire) -> &Fact;
@@ -24,7 +26,7 @@ pub trait Sink {
 }
 
 /// Adds standard operators in their newest form: `g.op("Add", [x, g.op("Neg", [y])?])`.
-pub(crate) struct Builder<'a>(RefCell<&'a mut dyn Sink>);
+pub struct Builder<'a>(RefCell<&'a mut dyn Sink>);
 
 impl<'a> Builder<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Self {
@@ -78,6 +80,10 @@ impl<'a> Builder<'a> {
 
     pub fn before_cast(&self, wire: Wire) -> Option<Wire> {
         self.0.borrow().before_cast(wire)
+    }
+
+    pub fn input(&self, fact: Fact) -> Wire {
+        self.0.borrow_mut().input(fact)
     }
 
     pub fn constant(&self, tensor: impl Into<Arc<Tensor>>) -> Result<Wire> {

@@ -24,7 +24,7 @@ pub struct Kernel<R = HostRun> {
 }
 
 impl Kernel {
-    pub(crate) fn new(run: impl Fn(Call) + Send + Sync + 'static) -> Self {
+    pub fn new(run: impl Fn(Call) + Send + Sync + 'static) -> Self {
         Self::fallible(move |call| {
             run(call);
             Ok(())
@@ -32,21 +32,21 @@ impl Kernel {
     }
 
     /// A kernel that the values of its inputs can make fail.
-    pub(crate) fn fallible(run: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn fallible(run: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Self {
         Self { run: Box::new(run), scratch: 0, flops: 0 }
     }
 
     /// Asks for scratch of `floats` elements. It saturates, so that a limit refuses an overflow.
-    pub(crate) fn with_scratch(self, floats: usize) -> Self {
+    pub fn with_scratch(self, floats: usize) -> Self {
         Self { scratch: floats.saturating_mul(size_of::<f32>()), ..self }
     }
 
-    pub(crate) fn with_scratch_bytes(self, scratch: usize) -> Self {
+    pub fn with_scratch_bytes(self, scratch: usize) -> Self {
         Self { scratch, ..self }
     }
 
     /// Counts `sums` sums of `depth` products each.
-    pub(crate) fn with_products(self, sums: usize, depth: usize) -> Self {
+    pub fn with_products(self, sums: usize, depth: usize) -> Self {
         Self { flops: (sums as u64).saturating_mul(2 * depth as u64), ..self }
     }
 }
@@ -64,11 +64,11 @@ pub struct Call<'a, 'b> {
 pub struct Inputs<'a>(pub &'a dyn Fn(usize) -> Option<&'a [u8]>);
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn optional<T: Pod>(&self, index: usize) -> Option<&'a [T]> {
+    pub fn optional<T: Pod>(&self, index: usize) -> Option<&'a [T]> {
         self.0(index).map(elements)
     }
 
-    pub(crate) fn get<T: Pod>(&self, index: usize) -> &'a [T] {
+    pub fn get<T: Pod>(&self, index: usize) -> &'a [T] {
         self.optional(index).expect("a mandatory input")
     }
 }

@@ -14,7 +14,7 @@ mod type_codes;
 mod upgrade;
 
 pub use attributes::{Attribute, Attributes};
-pub use builder::{Sink, Wire};
+pub use builder::{Builder, Sink, Wire};
 pub use call::{Call, Host, HostRun, Inputs, Kernel, elements, elements_mut};
 pub use eager::{Eager, EagerCall};
 pub use evaluate::{evaluate, infer_with_values};

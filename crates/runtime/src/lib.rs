@@ -1,5 +1,6 @@
 //! Runs programs: loading weights, caching plans, and stepping through a plan under observation.
 
+mod environment;
 mod executor;
 mod observer;
 mod plans;
@@ -7,6 +8,7 @@ mod stepwise;
 mod weights;
 mod work;
 
+pub use environment::{host, variable};
 pub use executor::{Memory, Watchers, check_buffers, execute};
 pub use observer::{Moment, Observer, Step, observe};
 pub use plans::{CACHED_PLANS, Planner};

@@ -63,13 +63,20 @@ pub struct FusedGraph {
 
 impl FusedGraph {
     pub fn new(source: &SourceGraph) -> Self {
-        let unfused = Self::unfused(source);
-        Self { graph: fuse(unfused.graph), ..unfused }
+        Self::unfused(source).fused()
     }
 
     /// One operator for each node, apart from the arithmetic on shapes.
     pub fn unfused(source: &SourceGraph) -> Self {
-        let (mut graph, mut measured) = (source.graph.clone(), Vec::new());
+        Self::of(source.graph.clone())
+    }
+
+    pub(crate) fn fused(self) -> Self {
+        Self { graph: fuse(self.graph), ..self }
+    }
+
+    pub(crate) fn of(mut graph: Graph) -> Self {
+        let mut measured = Vec::new();
         let obstacle_to_planning = graph.obstacle_to_planning();
         // Without a plan, a node is checked and tells its sizes only by running.
         if obstacle_to_planning.is_none() {
