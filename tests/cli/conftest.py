@@ -1,5 +1,7 @@
+import json
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,3 +43,56 @@ def cli(despina_bin, tmp_path, monkeypatch):
     for name, array in encoder_inputs().items():
         np.save(f"in/{name}.npy", array)
     return Cli(despina_bin)
+
+
+class Atc(Cli):
+    """Runs the same program under the name `atc`."""
+
+    def __init__(self, cli):
+        super().__init__(Path("atc").absolute())
+        self.program.symlink_to(cli.program)
+        self.despina = cli
+
+    def ok(self, *arguments, **options):
+        output = super().ok(*arguments, **options)
+        assert output.endswith("\nATC run success\n")
+        return output
+
+    def error(self, *arguments, **options):
+        result = self.start(*arguments, **options)
+        message = result.stderr.decode()
+        assert result.returncode in (1, 2) and "error: " in message, message
+        assert result.stdout == b"ATC run failed\n"
+        return message
+
+    @staticmethod
+    def flags(model):
+        """Those that compile a model's bytes to m.om."""
+        Path("m.onnx").write_bytes(model)
+        return ["--model=m.onnx", "--framework=5", "--output=m", "--soc_version=Ascend310"]
+
+    def compile(self, model, *flags):
+        """Returns what `despina inspect` says of the file."""
+        self.ok(*self.flags(model), *flags)
+        return json.loads(self.despina.ok("inspect", "m.om", "--json"))
+
+    def refusal(self, model, *flags):
+        message = self.error(*self.flags(model), *flags)
+        assert not Path("m.om").exists()
+        return message
+
+    @staticmethod
+    def feed(inputs):
+        for index, array in enumerate(inputs.values()):
+            np.save(f"{index}.npy", array)
+        return [f"--input={name}={index}.npy" for index, name in enumerate(inputs)]
+
+    def run(self, inputs):
+        """Returns the outputs of m.om, in its order."""
+        lines = self.despina.ok("run", "m.om", "--outputs=out", *self.feed(inputs)).splitlines()
+        return [np.load(line.split()[-1]) for line in lines]
+
+
+@pytest.fixture
+def atc(cli):
+    return Atc(cli)

@@ -62,7 +62,7 @@ pub fn execute(args: &Args) -> Result<String> {
     let session = args.session.load()?;
     let load = start.elapsed();
     let model = session.model();
-    let tensors = args.inputs.read(model.inputs(), |input| make_up(input, model.memory_limit()))?;
+    let tensors = args.inputs.read(model.inputs(), |input| make_up(model, input))?;
     let inputs = views(&tensors);
 
     let mut profile = args.profile.then(Profile::new);
@@ -74,12 +74,24 @@ pub fn execute(args: &Args) -> Result<String> {
     Ok(if args.json { format!("{:#}\n", report.as_json()) } else { report.as_text() })
 }
 
-fn make_up(input: &TensorInfo, memory_limit: usize) -> Result<Tensor> {
-    let name = &input.name;
+/// The first gear, or else the least size above zero that each open axis may have.
+fn usual_shape(model: &Model, input: &TensorInfo) -> Vec<usize> {
+    let index = model.inputs().iter().position(|other| other == input).expect("one of its inputs");
+    let size = |(at, axis): (usize, &Axis)| match axis {
+        Axis::Fixed(size) => *size,
+        Axis::Open(_) => model.input_range(index).map_or(1, |range| range[at].least.max(1)),
+    };
+    match model.gears() {
+        Some(gears) => gears.shapes(0)[index].to_vec(),
+        None => input.shape.iter().enumerate().map(size).collect(),
+    }
+}
+
+fn make_up(model: &Model, input: &TensorInfo) -> Result<Tensor> {
+    let (name, memory_limit) = (&input.name, model.memory_limit());
     ensure!(input.ranked, "input {name:?} may have any shape; use --input-shape or --input");
-    let fixed = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
-    let shape: Vec<_> = input.shape.iter().map(|axis| fixed(axis).unwrap_or(1)).collect();
-    if input.shape.iter().any(|axis| fixed(axis).is_none()) {
+    let shape = usual_shape(model, input);
+    if input.shape.iter().any(|axis| matches!(axis, Axis::Open(_))) {
         let open = tensor_type(input.dtype, &input.shape);
         note(&format!(
             "note: input {name:?} is {open}; using {shape:?} (see --input-shape, --axis)"

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use despina::{Axis, Container, ErrorKind, Missing, Model, Plan, Survey, TensorInfo};
+use despina::{Axis, Container, ErrorKind, Format, Missing, Model, Plan, Survey, TensorInfo};
 use serde_json::{Value, json};
 
 use crate::options::SessionArgs;
@@ -13,8 +13,8 @@ use crate::terminal::{facts, print, size, table, tensor_type};
 /// Say whether a model can run, and show its inputs, outputs, operators, memory and arithmetic
 ///
 /// The sizes are exact for the instruction set and thread count shown beside them. The work size
-/// and the arithmetic are known once every input has a fixed shape. If the model cannot run, all
-/// that is missing is listed, and the exit status is 1.
+/// and the arithmetic are known once every input has a fixed shape or gears. If the model cannot
+/// run, all that is missing is listed, and the exit status is 1.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  despina inspect bert.onnx --axis batch=1 --axis sequence=128")]
 pub struct Args {
@@ -41,33 +41,44 @@ pub fn execute(args: &Args) -> Result<String> {
             return Err(error.into());
         }
     };
-    let plan = fixed_plan(&model)?;
-    Ok(if args.json { format!("{:#}\n", as_json(&model, plan)) } else { as_text(&model, plan) })
+    if args.json { Ok(format!("{:#}\n", as_json(&model)?)) } else { as_text(&model) }
 }
 
-/// The only plan of a model whose inputs have fixed shapes.
-fn fixed_plan(model: &Model) -> despina::Result<Option<Plan>> {
+/// The only plan of a model whose inputs have fixed shapes, or that of the gear that needs the most
+/// work memory.
+pub fn largest_plan(model: &Model) -> despina::Result<Option<Plan>> {
+    if model.obstacle_to_planning().is_some() {
+        return Ok(None);
+    }
+    if let Some(gears) = model.gears() {
+        let plans = (0..gears.values().len()).map(|gear| model.plan(&gears.shapes(gear)));
+        let plans = plans.collect::<despina::Result<Vec<_>>>()?;
+        return Ok(plans.into_iter().max_by_key(|plan| (plan.work_size(), plan.flops())));
+    }
     let size = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
     let shapes = model.inputs().iter().map(|input| input.shape.iter().map(size).collect());
-    let shapes =
-        shapes.collect::<Option<Vec<Vec<_>>>>().filter(|_| model.obstacle_to_planning().is_none());
+    let shapes = shapes.collect::<Option<Vec<Vec<_>>>>();
     shapes.map(|shapes| model.plan(&Vec::from_iter(shapes.iter().map(Vec::as_slice)))).transpose()
 }
 
 /// As text it leaves out what is missing, because the error that follows lists that.
-fn refusal(Survey { operators, missing, unchecked, .. }: &Survey, json: bool) -> String {
-    if !json {
-        return facts([("runs", "no".into()), ("operators", counted(operators))]);
+fn refusal(survey: &Survey, json: bool) -> String {
+    if json {
+        return format!("{:#}\n", survey_as_json(survey));
     }
+    facts([("runs", "no".into()), ("operators", counted(&survey.operators))])
+}
+
+pub fn survey_as_json(Survey { operators, missing, unchecked, .. }: &Survey) -> Value {
     let missing = missing.iter().map(|Missing { what, reason, names, .. }| {
         json!({ "what": what, "reason": reason, "names": names })
     });
     let missing = Value::from_iter(missing);
-    let report = json!({ "runs": false, "missing": missing, "unchecked": unchecked, "operators": operators });
-    format!("{report:#}\n")
+    json!({ "runs": false, "missing": missing, "unchecked": unchecked, "operators": operators })
 }
 
-fn as_json(model: &Model, plan: Option<Plan>) -> Value {
+pub fn as_json(model: &Model) -> Result<Value> {
+    let plan = largest_plan(model)?;
     let axis = |axis: &Axis| match axis {
         Axis::Fixed(size) => json!(size),
         Axis::Open(name) => json!(name),
@@ -81,12 +92,27 @@ fn as_json(model: &Model, plan: Option<Plan>) -> Value {
         }
         described
     };
+    let input = |(index, info)| {
+        let mut described = tensor(info);
+        if let Some(range) = model.input_range(index) {
+            described["range"] = range.iter().map(|axis| json!([axis.least, axis.most])).collect();
+        }
+        if model.input_format(index) != Format::Nd {
+            described["format"] = model.input_format(index).to_string().into();
+        }
+        described
+    };
+    let gears = model.gears().map(|gears| {
+        let shapes = Vec::from_iter((0..gears.values().len()).map(|gear| gears.shapes(gear)));
+        json!({ "kind": gears.kind().to_string(), "values": gears.values(), "shapes": shapes })
+    });
     let metadata = model.metadata();
-    json!({
+    Ok(json!({
         "runs": true,
         "missing": [],
-        "inputs": model.inputs().iter().map(tensor).collect::<Value>(),
+        "inputs": model.inputs().iter().enumerate().map(input).collect::<Value>(),
         "outputs": model.outputs().iter().map(tensor).collect::<Value>(),
+        "gears": gears,
         "work_size": plan.as_ref().map(Plan::work_size),
         "flops": plan.as_ref().map(Plan::flops),
         "obstacle_to_planning": model.obstacle_to_planning(),
@@ -101,10 +127,11 @@ fn as_json(model: &Model, plan: Option<Plan>) -> Value {
         "producer_version": metadata.producer_version,
         "description": metadata.description,
         "metadata": metadata.custom,
-    })
+    }))
 }
 
-fn as_text(model: &Model, plan: Option<Plan>) -> String {
+/// The inputs and outputs, with gears and ranges.
+pub fn signature(model: &Model) -> String {
     let row = |role: &str, info: &TensorInfo| {
         let kind = match info.container {
             Container::Tensor if info.ranked => tensor_type(info.dtype, &info.shape),
@@ -113,17 +140,37 @@ fn as_text(model: &Model, plan: Option<Plan>) -> String {
         };
         [role.into(), info.name.clone(), kind]
     };
-    let inputs = model.inputs().iter().map(|info| row("input", info));
-    let tensors = inputs.chain(model.outputs().iter().map(|info| row("output", info)));
+    let inputs = model.inputs().iter().enumerate().map(|(index, info)| {
+        let [role, name, mut kind] = row("input", info);
+        if let Some(range) = model.input_range(index) {
+            kind = tensor_type(info.dtype, range);
+        }
+        if model.input_format(index) != Format::Nd {
+            kind += &format!(" {}", model.input_format(index));
+        }
+        [role, name, kind]
+    });
+    let outputs = model.outputs().iter().map(|info| row("output", info));
+    let gears = model.gears().map(|all| ["gears".into(), all.kind().to_string(), all.to_string()]);
+    table(0, inputs.chain(outputs).chain(gears))
+}
+
+pub fn as_text(model: &Model) -> Result<String> {
+    let plan = largest_plan(model)?;
+    let scope = if model.gears().is_some() { ", in the largest gear" } else { "" };
     let work_size = match (&plan, model.obstacle_to_planning()) {
-        (Some(plan), _) => size(plan.work_size()),
+        (Some(plan), _) => size(plan.work_size()) + scope,
         (_, Some(obstacle)) => format!("known only during a run: {obstacle}"),
         _ => "depends on the open axes; fix them with --input-shape or --axis".into(),
     };
     let arithmetic = plan.map(|plan| {
         (
             "arithmetic",
-            format!("{} operations in products ({:.2} G)", plan.flops(), plan.flops() as f64 / 1e9),
+            format!(
+                "{} operations in products ({:.2} G){scope}",
+                plan.flops(),
+                plan.flops() as f64 / 1e9
+            ),
         )
     });
     let sizes = [
@@ -132,7 +179,7 @@ fn as_text(model: &Model, plan: Option<Plan>) -> String {
         ("work size", work_size),
     ];
     let sizes = sizes.into_iter().chain(arithmetic).chain([("engine", describe_engine(model))]);
-    [table(0, tensors), facts(sizes), facts(origin(model))].join("\n")
+    Ok([signature(model), facts(sizes), facts(origin(model))].join("\n"))
 }
 
 fn counted(operators: &BTreeMap<String, usize>) -> String {

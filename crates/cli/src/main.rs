@@ -1,5 +1,7 @@
 //! The `despina` command. Results go to standard output; progress and errors to standard error.
+//! Started under the name `atc`, it takes that tool's flags.
 
+mod atc;
 mod bench;
 mod compile;
 mod elements;
@@ -14,6 +16,8 @@ mod run;
 mod serve;
 mod terminal;
 
+use std::env;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -37,6 +41,11 @@ Environment:
   DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2";
 
 fn main() -> ExitCode {
+    let mut arguments = env::args_os();
+    let program = arguments.next().unwrap_or_default();
+    if Path::new(&program).file_stem().is_some_and(|name| name == "atc") {
+        return atc::main(arguments);
+    }
     match execute(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

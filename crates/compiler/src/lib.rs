@@ -7,11 +7,14 @@
 mod bits;
 mod constant;
 mod construction;
+mod contract;
 mod control;
 mod file;
 mod fusion;
+mod gears;
 mod graph;
 mod inference;
+mod interface;
 mod lower;
 mod om;
 pub mod onnx;
@@ -23,10 +26,13 @@ mod store;
 mod target;
 
 pub use constant::Constant;
+pub use contract::{AxisRange, Contract, Format};
 pub use control::{Along, Control, Repeat};
 pub use file::{ModelFile, Opened, open, parse, survey};
 pub use fusion::FusedGraph;
+pub use gears::{GearKind, Gears};
 pub use graph::Origin;
+pub use interface::{Aipp, Interface};
 pub use onnx::{Missing, Survey};
 pub use plan::{Location, Plan, PlannedStep, PlannedTensor, SingleStep};
 pub use program::{Block, Program, Slot, SlotId, Step, Weight};

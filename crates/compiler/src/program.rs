@@ -8,7 +8,7 @@ use despina_kernels::Packing;
 use despina_ops::{Fact, Op};
 use despina_tensor::Layout;
 
-use crate::{Constant, Origin};
+use crate::{Constant, Contract, Origin};
 
 pub type SlotId = usize;
 
@@ -26,6 +26,8 @@ pub struct Program {
     pub weight_size: usize,
     /// Why it must be planned one step at a time, during the run.
     pub obstacle_to_planning: Option<String>,
+    /// The gears or ranges to which the input shapes are held.
+    pub contract: Contract,
     pub(crate) homes: Vec<Home>,
 }
 

@@ -5,9 +5,9 @@ use std::fmt;
 
 use despina_tensor::{Container, DType};
 
-use crate::Constant;
 use crate::graph::Graph;
 use crate::onnx::{NodeProto, count_operators};
+use crate::{Constant, Contract, Interface};
 
 pub struct SourceGraph {
     pub(crate) graph: Graph,
@@ -19,6 +19,7 @@ pub struct SourceGraph {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub metadata: Metadata,
+    pub contract: Contract,
 }
 
 impl SourceGraph {
@@ -31,6 +32,7 @@ impl SourceGraph {
 /// What the user chooses when a model is read.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
+    pub interface: Interface,
     pub shapes: FixedShapes,
     /// For random operators that have no seed of their own. Without it they differ in each load.
     pub seed: Option<u64>,

@@ -38,7 +38,10 @@ mod ties;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use despina_compiler::{Axis, Metadata, Missing, Survey, TensorInfo};
+pub use despina_compiler::{
+    Aipp, Axis, AxisRange, Format, GearKind, Gears, Interface, Metadata, Missing, Survey,
+    TensorInfo,
+};
 pub use despina_dump::{Profile, StepProfile};
 pub use despina_runtime::{Observer, Step};
 pub use despina_tensor::{

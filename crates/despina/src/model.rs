@@ -10,9 +10,12 @@ use despina_compiler::{self as compiler, FusedGraph, ModelFile, Opened, Retained
 use despina_ops::Host;
 use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
-use despina_tensor::{Result, ensure, error};
+use despina_tensor::{Context, Error, ErrorKind, Result, ensure, error};
 
-use crate::{Axis, Metadata, Options, Precision, Session, Survey, TensorInfo, contain};
+use crate::{
+    Axis, AxisRange, Format, Gears, Metadata, Options, Precision, Session, Survey, TensorInfo,
+    contain,
+};
 
 /// A checked and compiled `.onnx` or `.om` model. Opening one reads none of its large weights, and
 /// cloning one is cheap.
@@ -64,14 +67,30 @@ impl Model {
             } else {
                 FusedGraph::new(&source)
             };
-            let planner = Planner::new(
+            let mut planner = Planner::new(
                 &fused,
                 Host { isa: machine.isa, threads: machine.threads },
                 machine.memory_limit,
             );
-            Ok(Self {
+            planner.program.contract = source.contract.clone();
+            let model = Self {
                 compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),
                 _retained: retained,
+            };
+            // A gear that is too large for this machine leaves the others usable.
+            let fatal = |error: &Error| error.kind() != ErrorKind::OutOfMemory;
+            let failure = model.gear_plans().filter_map(Result::err).find(fatal);
+            failure.map_or(Ok(model), Err)
+        })
+    }
+
+    /// Nothing, unless the model has gears and can be planned.
+    fn gear_plans(&self) -> impl Iterator<Item = Result<Plan>> {
+        let gears = self.gears().filter(|_| self.obstacle_to_planning().is_none());
+        gears.into_iter().flat_map(move |gears| {
+            gears.values().iter().enumerate().map(move |(gear, values)| {
+                self.plan(&gears.shapes(gear))
+                    .context(|| format!("the {} gear {values:?}", gears.kind()))
             })
         })
     }
@@ -88,6 +107,22 @@ impl Model {
     /// The outputs, in the model's order.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.compiled.source.outputs
+    }
+
+    /// The only sets of input shapes that the model takes, if it was compiled with gears. Each has
+    /// its plan from the start, and all share the weights.
+    pub fn gears(&self) -> Option<&Gears> {
+        self.compiled.source.contract.gears.as_ref()
+    }
+
+    /// The sizes that each axis of an input may have, if it was compiled with a range.
+    pub fn input_range(&self, index: usize) -> Option<&[AxisRange]> {
+        self.compiled.source.contract.inputs.get(index)?.range.as_deref()
+    }
+
+    /// What the axes of an input mean, as far as that was said when it was compiled.
+    pub fn input_format(&self, index: usize) -> Format {
+        self.compiled.source.contract.inputs.get(index).map_or(Format::Nd, |terms| terms.format)
     }
 
     /// What the model's author recorded in it.
@@ -132,30 +167,35 @@ impl Model {
         self.planner().program.weight_size
     }
 
-    /// The exact bytes of work memory, for this release, instruction set and thread count. With an
-    /// open axis there is no one answer: ask [`plan`](Self::plan) instead.
+    /// The exact bytes of work memory, for this release, instruction set and thread count. With gears
+    /// it is the largest need of any. With a range or an open axis there is no one answer: ask
+    /// [`plan`](Self::plan) instead.
     pub fn work_size(&self) -> Result<usize> {
-        let sizes = |TensorInfo { name, shape, .. }: &TensorInfo| {
+        let needs = self.gear_plans().map(|plan| Ok(plan?.work_size()));
+        if let Some(largest) = needs.collect::<Result<Vec<_>>>()?.into_iter().max() {
+            return Ok(largest);
+        }
+        let sizes = |(index, TensorInfo { name, shape, .. }): (usize, &TensorInfo)| {
             let size = |axis: &Axis| if let Axis::Fixed(size) = axis { Some(*size) } else { None };
             let open = || {
-                error!(
-                    InvalidInput,
-                    "the work size depends on the open shape {} of input {name:?}",
-                    List(shape)
-                )
+                let shape = match self.input_range(index) {
+                    Some(range) => format!("shape range {}", List(range)),
+                    None => format!("open shape {}", List(shape)),
+                };
+                error!(InvalidInput, "the work size depends on the {shape} of input {name:?}")
             };
             shape.iter().map(size).collect::<Option<Vec<_>>>().ok_or_else(open)
         };
         let shapes = match self.obstacle_to_planning() {
             // The plan fails, and says why.
             Some(_) => Vec::new(),
-            None => self.inputs().iter().map(sizes).collect::<Result<Vec<_>>>()?,
+            None => self.inputs().iter().enumerate().map(sizes).collect::<Result<Vec<_>>>()?,
         };
         Ok(self.plan(&Vec::from_iter(shapes.iter().map(Vec::as_slice)))?.work_size())
     }
 
     /// Plans a run on inputs of these shapes, in the order of [`inputs`](Self::inputs). The model
-    /// and its sessions remember the plans of the last 64 sets of shapes.
+    /// and its sessions remember the plans of all gears, or else of the last 64 sets of shapes.
     pub fn plan(&self, shapes: &[&[usize]]) -> Result<Plan> {
         let plan = contain(|| self.planner().plan(shapes.iter().copied()))?;
         Ok(Plan { plan, compiled: self.compiled.clone() })

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use despina_compiler::Settings;
+use despina_compiler::{Interface, Settings};
 use despina_kernels::Isa;
 use despina_ops::Host;
 use despina_runtime::{host, variable};
@@ -90,6 +90,13 @@ impl Options {
     #[must_use]
     pub fn axis_size(mut self, name: &str, size: usize) -> Self {
         self.settings.shapes.by_axis_name.insert(name.into(), size);
+        self
+    }
+
+    /// Changes what an ONNX model takes and gives: shapes, gears, ranges, types and outputs.
+    #[must_use]
+    pub fn interface(mut self, interface: Interface) -> Self {
+        self.settings.interface = interface;
         self
     }
 

@@ -29,7 +29,9 @@ struct Untied {
 impl Ties {
     pub fn of(model: &Model) -> Self {
         let (mut first_places, mut pairs) = (HashMap::new(), Vec::new());
-        for (input, info) in model.inputs().iter().enumerate().filter(|_| !model.is_untied()) {
+        // Gears tie only what is equal in all of them.
+        let breakable = !model.is_untied() && model.gears().is_none();
+        for (input, info) in model.inputs().iter().enumerate().filter(|_| breakable) {
             for (index, axis) in info.shape.iter().enumerate() {
                 if let Axis::Open(Some(name)) = axis {
                     let first = *first_places.entry(name).or_insert((input, index));

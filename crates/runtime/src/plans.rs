@@ -52,7 +52,10 @@ impl<T: Target> Planner<T> {
         )?);
         let mut cache = self.cache();
         cache.retain(|other| !matches(other));
-        cache.truncate(CACHED_PLANS - 1);
+        // A model with gears takes no other shapes, so none of their plans is ever dropped.
+        if self.program.contract.gears.is_none() {
+            cache.truncate(CACHED_PLANS - 1);
+        }
         cache.insert(0, plan.clone());
         Ok(plan)
     }

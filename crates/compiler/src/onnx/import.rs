@@ -12,21 +12,24 @@ use super::signature::{Symbols, describe};
 use super::*;
 use crate::construction::Construction;
 use crate::graph::{Graph, ValueId};
-use crate::{Constant, Metadata, Settings, SourceGraph, TensorInfo};
+use crate::{Constant, Contract, Metadata, Settings, SourceGraph, TensorInfo};
 
-/// Gives a survey in the place of the graph if anything is unsupported.
+/// Gives a survey in the place of the graph if anything is unsupported. `stored` is the contract
+/// of an `.om` file.
 pub(crate) fn import(
     mut model: ModelProto,
+    stored: Option<Contract>,
     tensors: &mut Tensors,
     settings: &Settings,
 ) -> Result<Result<SourceGraph, Survey>> {
-    let proto = flatten(model.graph.take().unwrap_or_default(), &model.functions)?;
+    let mut proto = flatten(model.graph.take().unwrap_or_default(), &model.functions)?;
     let metadata = metadata(model, &proto);
     ensure!(
         !metadata.opsets.is_empty(),
         InvalidModel,
         "the model names no operator set; it may be truncated"
     );
+    let mut contract = stored.map_or_else(|| settings.interface.apply(&mut proto), Ok)?;
     ensure!(!proto.output.is_empty(), InvalidModel, "the model has no outputs");
     let dense = proto.initializer.iter().map(|tensor| (&*tensor.name, Initializer::Dense(tensor)));
     let sparse = proto
@@ -52,10 +55,11 @@ pub(crate) fn import(
     if !importer.unsupported.missing.is_empty() {
         return Ok(Err(Survey { operators: count_operators(&proto.node), ..importer.unsupported }));
     }
+    contract.narrow(&inputs)?;
     let protos = importer.take_written(&proto.output);
     let constants = importer.constants(&protos, &proto.output);
     let graph = without_folded_nodes(importer.construction.graph);
-    Ok(Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata }))
+    Ok(Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata, contract }))
 }
 
 fn without_folded_nodes(mut graph: Graph) -> Graph {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use despina_ops::{Fact, onnx_dtype};
 use despina_tensor::shape::List;
-use despina_tensor::{Container, Dim, Result, bail, ensure};
+use despina_tensor::{Container, DType, Dim, Result, bail, ensure};
 
 use super::{Dimension, TensorType, ValueInfoProto};
 use crate::{Axis, FixedShapes, Settings, TensorInfo};
@@ -17,8 +17,13 @@ impl ValueInfoProto {
         self.kind.as_ref()?.tensor_type.as_ref()
     }
 
+    /// `None` unless it is a tensor of a type that we know.
+    pub(crate) fn dtype(&self) -> Option<DType> {
+        onnx_dtype(self.tensor_type()?.elem_type.into()).ok()
+    }
+
     /// `None` if not even the rank is declared.
-    pub(super) fn axes(&self) -> Option<Vec<Axis>> {
+    pub(crate) fn axes(&self) -> Option<Vec<Axis>> {
         let axis = |dim: &Dimension| match dim.dim_value.map(usize::try_from) {
             Some(Ok(size)) => Axis::Fixed(size),
             _ => {

@@ -83,6 +83,7 @@ impl Program {
             InvalidInput,
             "the model has {expected} inputs, and was given {found}"
         );
+        self.contract.check(self.inputs.iter().map(|&slot| &*self.slots[slot].name), shapes)?;
         let mut bound: Vec<(usize, &str)> = Vec::new();
         for (&slot, &shape) in self.inputs.iter().zip(shapes) {
             let crate::Slot { name, fact, .. } = &self.slots[slot];

@@ -1,6 +1,8 @@
 //! The `.om` file: a header, the large constants, and the source graph. `docs/om-format.md`
 //! describes it.
 
+mod contract;
+
 use std::io::{Seek, Write};
 use std::path::Path;
 
@@ -10,8 +12,8 @@ use despina_tensor::file::write_whole;
 use despina_tensor::{ALIGNMENT, Buffer, Context, DType, Result, ensure, error};
 use prost::Message;
 
-use crate::SourceGraph;
 use crate::onnx::{self, ModelProto, TensorProto};
+use crate::{Contract, SourceGraph};
 
 const MAGIC: &[u8; 8] = b"\x89DESPINA";
 const VERSION: u32 = 1;
@@ -25,6 +27,10 @@ struct Contents {
     model: Option<ModelProto>,
     #[prost(string, tag = "2")]
     precision: String,
+    #[prost(message, optional, tag = "3")]
+    gears: Option<contract::GearsProto>,
+    #[prost(message, repeated, tag = "4")]
+    inputs: Vec<contract::InputProto>,
 }
 
 pub(crate) fn is_om(bytes: &[u8]) -> bool {
@@ -35,7 +41,7 @@ fn checksum(header: &[u8], contents: &[u8]) -> u32 {
     crc32c::crc32c_append(crc32c::crc32c(&header[CHECKED_FROM..HEADER]), contents)
 }
 
-pub(crate) fn read(file: &Bytes) -> Result<ModelProto> {
+pub(crate) fn read(file: &Bytes) -> Result<(ModelProto, Contract)> {
     let len = file.len() as u64;
     ensure!(
         file.len() >= HEADER,
@@ -59,10 +65,10 @@ pub(crate) fn read(file: &Bytes) -> Result<ModelProto> {
             "the .om file is damaged: its length or the checksum of its graph is wrong"
         )
     })?;
-    let Contents { model, precision } = Contents::decode(contents)
+    let Contents { model, precision, gears, inputs } = Contents::decode(contents)
         .map_err(|cause| error!(InvalidModel, "the .om file is damaged: {cause}"))?;
     ensure!(precision == "f32", Unsupported, "precision {precision:?} is not supported");
-    Ok(model.unwrap_or_default())
+    Ok((model.unwrap_or_default(), contract::decode(gears, inputs)?))
 }
 
 impl SourceGraph {
@@ -99,7 +105,9 @@ impl SourceGraph {
             done += constant.bytes() as u64;
             progress(done, total);
         }
-        let contents = Contents { model: Some(model), precision: "f32".into() }.encode_to_vec();
+        let (gears, inputs) = contract::encode(&self.contract);
+        let contents =
+            Contents { model: Some(model), precision: "f32".into(), gears, inputs }.encode_to_vec();
         file.write_all(&contents)?;
 
         let mut header = [0; HEADER];
