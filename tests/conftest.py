@@ -10,8 +10,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")
-def despina_bin():
-    """The path of the `despina` program under test."""
-    if "DESPINA_BIN" not in os.environ:
-        pytest.fail("set DESPINA_BIN to the despina program, or use `cargo xtask test`")
-    return Path(os.environ["DESPINA_BIN"]).resolve(strict=True)
+def dist():
+    """The install tree under test."""
+    if "DESPINA_DIST" not in os.environ:
+        pytest.fail("set DESPINA_DIST to what `cargo xtask dist` makes, or use `cargo xtask test`")
+    return Path(os.environ["DESPINA_DIST"]).resolve(strict=True)
+
+
+@pytest.fixture(scope="session")
+def despina_bin(dist):
+    return dist / "bin" / "despina"

@@ -1,17 +1,17 @@
 //! Development tasks, run as `cargo xtask <task>`.
 
 mod cross;
+mod dist;
 mod python;
 mod shell;
 
-use std::path::Path;
+use std::env;
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::python::Environment;
-use crate::shell::{Run, cargo, target_folder};
+use crate::shell::{Run, cargo};
 
 const USAGE: &str = "\
 Usage: cargo xtask <TASK>
@@ -21,7 +21,7 @@ Tasks:
   pytest [ARGS]    Build the program and the Python package, then run pytest with ARGS
   refusals         Take ONNX's cases that now pass off tests/engine/refused_cases.txt
   lint             Run rustfmt, clippy, ruff and mypy
-  dist             Build the install tree in target/dist
+  dist [--dev]     Build the install tree in target/dist, or an unoptimised one in target/debug/dist
   cross [ARGS]     Run the engine's tests for 64-bit Arm under qemu-user, passing ARGS to
                    cargo test, and check that it compiles for Apple silicon
 
@@ -44,7 +44,8 @@ fn run(arguments: &[String]) -> Result<()> {
         ["pytest", ref rest @ ..] => pytest(rest)?.run(),
         ["refusals"] => refusals(),
         ["lint"] => lint(),
-        ["dist"] => dist(),
+        ["dist"] => dist::release().map(|root| println!("{}", root.display())),
+        ["dist", "--dev"] => dist::dev().map(|root| println!("{}", root.display())),
         ["cross", ref rest @ ..] => cross::run(rest),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
@@ -66,14 +67,10 @@ fn refusals() -> Result<()> {
 /// Builds what the Python tests use, and returns the command that runs them.
 fn pytest(arguments: &[&str]) -> Result<Command> {
     let environment = Environment::prepare()?;
-    // The same packages as in `test`, so that Cargo picks the same features and reuses its work.
-    cargo("build")
-        .args(["--workspace", "--exclude", "despina-python", "--exclude", "xtask"])
-        .run()?;
+    let dist = dist::dev()?;
     environment.install_package()?;
-    let program = target_folder()?.join("debug/despina");
     let mut pytest = environment.tool("pytest");
-    pytest.args(arguments).env("DESPINA_BIN", program);
+    pytest.args(arguments).env("DESPINA_DIST", dist);
     Ok(pytest)
 }
 
@@ -84,22 +81,4 @@ fn lint() -> Result<()> {
     environment.tool("ruff").args(["format", "--check"]).run()?;
     environment.tool("ruff").arg("check").run()?;
     environment.tool("mypy").run()
-}
-
-fn dist() -> Result<()> {
-    cargo("build").args(["--release", "--package", "despina-cli"]).run()?;
-    let target = target_folder()?;
-    install(&target.join("release/despina"), &target.join("dist/bin"))
-}
-
-/// Copies by way of a rename, which is whole or not at all and works while the old file runs.
-fn install(file: &Path, folder: &Path) -> Result<()> {
-    let installed = folder.join(file.file_name().context("a file has a name")?);
-    let partial = installed.with_added_extension("partial");
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::copy(file, &partial))
-        .and_then(|_| fs::rename(&partial, &installed))
-        .with_context(|| format!("cannot install {}", installed.display()))?;
-    println!("{}", installed.display());
-    Ok(())
 }

@@ -55,6 +55,11 @@ pub use session::{RunOptions, Session};
 /// This release's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The default of [`Options::memory_limit`], in bytes.
+pub fn default_memory_limit() -> Result<usize> {
+    Ok(Options::new().machine()?.memory_limit)
+}
+
 /// The last line of defence: a defect in the engine fails one call, and not the host process.
 fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {

@@ -1,0 +1,43 @@
+//! Lines on standard error: the application's own, and our failures.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use despina_device::is_strict;
+
+use crate::boundary::{Text, Void, export};
+
+const LEVELS: [&str; 4] = ["DEBUG", "INFO", "WARNING", "ERROR"];
+const WARNING: usize = 2;
+const ERROR: usize = 3;
+
+static LEAST: LazyLock<usize> = LazyLock::new(|| {
+    let level = std::env::var("ASCEND_GLOBAL_LOG_LEVEL").ok();
+    level.and_then(|level| level.trim().parse().ok()).unwrap_or(ERROR)
+});
+
+fn write(level: usize, text: &str) {
+    let visible =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    let text = String::from_iter(text.trim_end().chars().map(visible));
+    writeln!(std::io::stderr(), "[{}] {text}", LEVELS[level]).ok();
+}
+
+/// Programs often ignore codes, so the modes for finding bugs print them.
+pub fn failure(code: i32, message: &str) {
+    if is_strict() || *LEAST <= WARNING {
+        write(WARNING, &format!("{message} (error {code})"));
+    }
+}
+
+export! {
+    /// `aclAppLog` is variadic, so the header formats its text and calls this.
+    fn aclAppLogText(level: u32, func: Text, file: Text, line: u32, text: Text) -> Void {
+        let level = (level as usize).min(ERROR);
+        let [func, file, text] = [&func, &file, &text].map(|text| text.0.to_string_lossy());
+        if level >= *LEAST {
+            write(level, &format!("{file}:{line} {func}: {text}"));
+        }
+        Ok(Void)
+    }
+}

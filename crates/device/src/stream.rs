@@ -1,0 +1,281 @@
+//! A queue of work with a thread of its own.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use despina_tensor::{Error, Result, ensure, error};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::{Region, is_strict};
+
+/// A launch waits while this many tasks are unfinished.
+const DEPTH: usize = 4096;
+/// Room is made for this many regions for each task, so that a launch allocates nothing.
+const REGIONS: usize = 8;
+const STACK: usize = 8 << 20;
+
+pub trait Job: Send + Sync {
+    /// `regions` are those that it was launched with.
+    fn run(&self, regions: &[Region]) -> Result<()>;
+}
+
+/// The failure of a task.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// The call that launched it.
+    pub call: &'static str,
+    pub device: usize,
+    pub stream: u32,
+    /// A stream counts its tasks from 1.
+    pub task: u64,
+    pub error: Error,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { call, stream, task, error, .. } = self;
+        write!(f, "{call}, task {task} of stream {stream}, failed: {error}")
+    }
+}
+
+/// Why a wait did not succeed.
+#[derive(Debug)]
+pub enum Stop {
+    TimedOut,
+    /// The caller is the thread that would have to run a callback first.
+    Deadlock,
+    Failed(Fault),
+}
+
+struct Task {
+    call: &'static str,
+    job: Arc<dyn Job>,
+    regions: usize,
+}
+
+/// Positions count tasks, and `finished <= released <= submitted`.
+#[derive(Default)]
+struct State {
+    tasks: VecDeque<Task>,
+    regions: VecDeque<Region>,
+    submitted: u64,
+    /// In strict mode a task may start only once somebody waits for it.
+    released: u64,
+    finished: u64,
+    last_blocking_callback: u64,
+    /// The first since the last synchronise.
+    fault: Option<Fault>,
+    stops_on_failure: bool,
+    closed: bool,
+}
+
+struct Shared {
+    id: u32,
+    device: usize,
+    state: Mutex<State>,
+    work: Condvar,
+    progress: Condvar,
+    worker: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// Clones are the same stream. Its thread runs until [`close`](Self::close).
+#[derive(Clone)]
+pub struct Stream(Arc<Shared>);
+
+impl Stream {
+    /// `on_fault` is called on the stream's thread, before a synchronise reports the failure.
+    pub fn new(device: usize, on_fault: fn(&Fault)) -> Result<Self> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+        let state = State {
+            tasks: VecDeque::with_capacity(DEPTH),
+            regions: VecDeque::with_capacity(DEPTH * REGIONS),
+            ..State::default()
+        };
+        let stream = Self(Arc::new(Shared {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            device,
+            state: Mutex::new(state),
+            work: Condvar::new(),
+            progress: Condvar::new(),
+            worker: Mutex::new(None),
+        }));
+        let (shared, name) = (stream.0.clone(), format!("stream-{}", stream.id()));
+        let builder = thread::Builder::new().name(name).stack_size(STACK);
+        *stream.0.worker.lock() = Some(builder.spawn(move || shared.serve(on_fault))?);
+        Ok(stream)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id
+    }
+
+    /// Whether the tasks between a failure and the next synchronise are dropped.
+    pub fn stop_on_failure(&self, stops: bool) {
+        self.0.state.lock().stops_on_failure = stops;
+    }
+
+    /// Queues a job, and allocates nothing. `call` is the name under which a failure is reported.
+    pub fn launch(
+        &self,
+        call: &'static str,
+        job: Arc<dyn Job>,
+        regions: impl IntoIterator<Item = Region>,
+    ) -> Result<()> {
+        self.submit(call, job, regions).map(drop)
+    }
+
+    pub(crate) fn submit(
+        &self,
+        call: &'static str,
+        job: Arc<dyn Job>,
+        regions: impl IntoIterator<Item = Region>,
+    ) -> Result<u64> {
+        let mut state = self.0.state.lock();
+        while state.tasks.len() >= DEPTH {
+            let next = state.finished + 1;
+            self.0.reach(&mut state, next, None);
+        }
+        ensure!(!state.closed, InvalidInput, "the stream was destroyed");
+        let before = state.regions.len();
+        state.regions.extend(regions.into_iter().map(Region::queued));
+        let regions = state.regions.len() - before;
+        state.tasks.push_back(Task { call, job, regions });
+        state.submitted += 1;
+        let position = state.submitted;
+        if !is_strict() {
+            self.0.release(&mut state, position);
+        }
+        Ok(position)
+    }
+
+    /// Its listener is waiting for it, so the work before it may start.
+    pub(crate) fn expect_callback(&self, position: u64, blocks: bool) {
+        let mut state = self.0.state.lock();
+        if blocks {
+            state.last_blocking_callback = position;
+        }
+        self.0.release(&mut state, position);
+    }
+
+    fn end(&self) -> u64 {
+        self.0.state.lock().submitted
+    }
+
+    /// Returns whether it got there in time.
+    pub(crate) fn reach(&self, position: u64, timeout: Option<Duration>) -> bool {
+        self.0.reach(&mut self.0.state.lock(), position, timeout)
+    }
+
+    /// Waits for all that was launched, and leaves a failure for the next synchronise.
+    pub(crate) fn drain(&self) {
+        self.reach(self.end(), None);
+    }
+
+    /// Asking counts as waiting, so that a loop that polls ends in strict mode too.
+    pub fn is_idle(&self) -> bool {
+        self.reach(self.end(), Some(Duration::ZERO))
+    }
+
+    pub(crate) fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<(), Stop> {
+        let mut state = self.0.state.lock();
+        let behind_callback =
+            (state.finished + 1..=position).contains(&state.last_blocking_callback);
+        if timeout.is_none() && behind_callback && self.is_listened_to_by_caller() {
+            return Err(Stop::Deadlock);
+        }
+        if !self.0.reach(&mut state, position, timeout) {
+            return Err(Stop::TimedOut);
+        }
+        let fault = state.fault.clone().filter(|fault| fault.task <= position);
+        fault.map_or(Ok(()), |fault| Err(Stop::Failed(fault)))
+    }
+
+    /// Waits for all that was launched. A failure is reported once, and the stream goes on.
+    pub fn synchronize(&self, timeout: Option<Duration>) -> Result<(), Stop> {
+        let result = self.wait(self.end(), timeout);
+        if let Err(Stop::Failed(_)) = result {
+            self.0.state.lock().fault = None;
+        }
+        result
+    }
+
+    /// Finishes what was launched, and ends the thread. It gives a failure that nobody has seen.
+    pub fn close(&self) -> Option<Fault> {
+        self.unsubscribe();
+        {
+            let mut state = self.0.state.lock();
+            (state.closed, state.released) = (true, state.submitted);
+            self.0.work.notify_one();
+        }
+        let worker = self.0.worker.lock().take();
+        // The handler of a fault runs on that very thread, and may close the stream.
+        if let Some(worker) = worker.filter(|worker| worker.thread().id() != thread::current().id())
+        {
+            worker.join().ok();
+        }
+        self.0.state.lock().fault.take()
+    }
+}
+
+impl Shared {
+    fn release(&self, state: &mut State, position: u64) {
+        state.released = state.released.max(position);
+        self.work.notify_one();
+    }
+
+    fn reach(
+        &self,
+        state: &mut MutexGuard<State>,
+        position: u64,
+        timeout: Option<Duration>,
+    ) -> bool {
+        self.release(state, position);
+        let behind = |state: &mut State| state.finished < position;
+        match timeout {
+            Some(timeout) => {
+                self.progress.wait_while_until(state, behind, Instant::now() + timeout);
+            }
+            None => self.progress.wait_while(state, behind),
+        }
+        state.finished >= position
+    }
+
+    fn serve(&self, on_fault: fn(&Fault)) {
+        let mut regions = Vec::with_capacity(8 * REGIONS);
+        let mut state = self.state.lock();
+        loop {
+            self.work
+                .wait_while(&mut state, |state| state.finished == state.released && !state.closed);
+            let Some(Task { call, job, regions: count }) = state.tasks.pop_front() else { return };
+            regions.extend(state.regions.drain(..count));
+            let (task, skipped) =
+                (state.finished + 1, state.stops_on_failure && state.fault.is_some());
+            let fault = MutexGuard::unlocked(&mut state, || {
+                let result = if skipped { Ok(()) } else { contain(|| job.run(&regions)) };
+                let (device, stream) = (self.device, self.id);
+                let fault = result.err().map(|error| Fault { call, device, stream, task, error });
+                fault.iter().for_each(on_fault);
+                regions.drain(..).for_each(Region::dequeued);
+                drop(job);
+                fault
+            });
+            state.fault = state.fault.take().or(fault);
+            state.finished = task;
+            self.progress.notify_all();
+        }
+    }
+}
+
+/// Turns a panic into an error.
+pub fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
+    })
+}

@@ -1,0 +1,1 @@
+"""pyACL: AscendCL for Python, over libascendcl.so."""
