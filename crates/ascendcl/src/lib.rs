@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod aclnn;
 mod boundary;
 mod failure;
 mod handle;

@@ -27,7 +27,7 @@ pub fn expect_running() -> Result {
 }
 
 /// Its other keys tune an NPU, and mean nothing here.
-fn check_config(path: &Path) -> Result {
+pub fn check_config(path: &Path) -> Result {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_CONFIG + 1).read_to_string(&mut text))

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Deref;
 
 use despina_ops::{Builder, Fact, MAX_OUTPUTS, Wire};
-use despina_tensor::{Context, DType, Result, ensure};
+use despina_tensor::{Context, DType, Error, Result, ensure};
 
 use crate::View;
 use crate::promotion::can_cast;
@@ -133,13 +133,16 @@ impl<'a> Graph<'a> {
         argument.map_or_else(|| "a tensor".into(), |argument| argument.name.clone())
     }
 
-    /// The type and shape of each tensor, for an error.
-    pub fn describe_tensors(&self) -> String {
+    /// Adds the type and shape of each tensor, since the engine's own errors know no names.
+    pub(crate) fn explain(&self, error: Error) -> Error {
         const SHOWN: usize = 12;
         let tensors = &self.declared.borrow().tensors;
         let each = tensors.iter().map(|Argument { name, view, .. }| format!("{name} is {view}"));
         let more = (tensors.len() > SHOWN).then(|| "...".into());
-        Vec::from_iter(each.take(SHOWN).chain(more)).join(", ")
+        match &*Vec::from_iter(each.take(SHOWN).chain(more)).join(", ") {
+            "" => error,
+            tensors => Error::new(error.kind(), format!("{error} ({tensors})")),
+        }
     }
 
     /// The shape that the caller gave an output.

@@ -11,7 +11,8 @@ mod scalar;
 mod shapes;
 mod view;
 
-pub use despina_ops::Wire;
+pub use despina_ops::{Host, Wire};
+pub use despina_runtime::host;
 pub use families::*;
 pub use graph::{Graph, InPlace, MAX_TENSORS, Output};
 pub use operation::{Memory, Operation};

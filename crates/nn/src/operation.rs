@@ -7,7 +7,7 @@ use despina_compiler::{Location, Plan, Sketch};
 use despina_kernels::{Cpu, Team};
 use despina_ops::{Host, MAX_OUTPUTS, elements};
 use despina_runtime::{Planner, Watchers, execute, load_weights, weight_memory};
-use despina_tensor::{ALIGNMENT, Buffer, Error, Result, TensorView, ensure};
+use despina_tensor::{ALIGNMENT, Buffer, Result, TensorView, ensure};
 
 use crate::graph::{Argument, Declared, Delivery, Written};
 use crate::{Graph, MAX_TENSORS, View};
@@ -40,15 +40,12 @@ pub struct Operation {
 
 impl Operation {
     /// Plans the graph that `build` writes. It reads no tensor, and needs no address.
-    pub fn new<E: From<Error>>(
-        host: Host,
-        build: impl FnOnce(&Graph) -> Result<(), E>,
-    ) -> Result<Self, E> {
+    pub fn new(host: Host, build: impl FnOnce(&Graph) -> Result<()>) -> Result<Self> {
         let mut sketch = Sketch::default();
         let graph = Graph::new(sketch.builder());
-        build(&graph)?;
+        build(&graph).map_err(|error| graph.explain(error))?;
         let declared = graph.finish();
-        Ok(Self::plan(host, sketch, declared)?)
+        Self::plan(host, sketch, declared)
     }
 
     fn plan(host: Host, sketch: Sketch, declared: Declared) -> Result<Self> {

@@ -1,0 +1,25 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_LOGICAL_AND_H
+#define DESPINA_ACLNNOP_LOGICAL_AND_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `torch.logical_and`. */
+aclnnStatus aclnnLogicalAndGetWorkspaceSize(
+    const aclTensor *self,
+    const aclTensor *other,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnLogicalAnd(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,25 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_LT_SCALAR_H
+#define DESPINA_ACLNNOP_LT_SCALAR_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `torch.lt`. */
+aclnnStatus aclnnLtScalarGetWorkspaceSize(
+    const aclTensor *self,
+    const aclScalar *other,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnLtScalar(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_ROLL_H
+#define DESPINA_ACLNNOP_ROLL_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `torch.roll`. */
+aclnnStatus aclnnRollGetWorkspaceSize(
+    const aclTensor *self,
+    const aclIntArray *shifts,
+    const aclIntArray *dims,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnRoll(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_S_WHERE_H
+#define DESPINA_ACLNNOP_S_WHERE_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `torch.where`. */
+aclnnStatus aclnnSWhereGetWorkspaceSize(
+    const aclTensor *condition,
+    const aclTensor *self,
+    const aclTensor *other,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnSWhere(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
