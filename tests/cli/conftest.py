@@ -48,9 +48,8 @@ def cli(despina_bin, tmp_path, monkeypatch):
 class Atc(Cli):
     """Runs the same program under the name `atc`."""
 
-    def __init__(self, cli):
-        super().__init__(Path("atc").absolute())
-        self.program.symlink_to(cli.program)
+    def __init__(self, program, cli):
+        super().__init__(program)
         self.despina = cli
 
     def ok(self, *arguments, **options):
@@ -94,5 +93,5 @@ class Atc(Cli):
 
 
 @pytest.fixture
-def atc(cli):
-    return Atc(cli)
+def atc(dist, cli):
+    return Atc(dist / "bin" / "atc", cli)

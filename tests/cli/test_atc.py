@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from sample_models import encoder, encoder_inputs, identity, serialize
+from sample_models import encoder, encoder_inputs, identity, serialize, unsupported
 
 FLOAT = TensorProto.FLOAT
 
@@ -116,6 +116,7 @@ def test_every_gear_runs_and_nothing_else_does(atc, cli, kind):
 def test_inputs_that_are_not_listed_follow(atc):
     report = atc.compile(encoder(), "--input_shape=ids:-1,5", "--dynamic_batch_size=2,3")
     assert report["gears"]["shapes"] == [[[2, 5], [2, 5, 1]], [[3, 5], [3, 5, 1]]]
+    assert shapes(report, "outputs") == [["gear0", 5, 16], ["gear0", 16]]
     assert_same(atc.run(encoder_inputs(3, 5)), reference(encoder_inputs(3, 5)))
 
 
@@ -148,10 +149,15 @@ def test_gears_hold_for_a_model_that_cannot_be_planned(atc, cli):
     assert "batch gears, 2;3" in cli.error("run", "m.om", *atc.feed({"x": np.ones(4, "f4")}))
 
 
-def test_a_gear_that_cannot_run_is_found_at_compile_time(atc):
-    flags = ["--input_shape=input:0:-1,3,8,8;info:-1,4", "--dynamic_dims=2,2;2,3"]
-    message = atc.refusal(convnet(), *flags)
-    assert "gear [2, 3]" in message and "Add_4" in message
+@pytest.mark.parametrize("last", ["Neg", "NonZero"])
+def test_a_gear_that_cannot_run_is_found_at_compile_time(atc, last):
+    nodes = [
+        helper.make_node("Add", ["a", "b"], ["c"], "sum"),
+        helper.make_node(last, ["c"], ["y"]),
+    ]
+    inputs = [("a", FLOAT, [None]), ("b", FLOAT, [None])]
+    model = serialize(nodes, inputs, [("y", TensorProto.UNDEFINED, None)])
+    assert 'gear [2, 3]: node "sum"' in atc.refusal(model, "--dynamic_dims=2,2;2,3")
 
 
 @pytest.mark.parametrize("names", ["Relu_1:0; Conv_0 : 0;flat:0", "active;features;flat"])
@@ -224,7 +230,7 @@ def test_the_format_is_a_label(atc, flags, formats):
 
 
 def test_precision_and_tuning_flags_change_no_byte_and_say_so(atc):
-    assert "precision  f32" in atc.ok(*atc.flags(convnet()))
+    assert "precision: f32" in atc.ok(*atc.flags(convnet()))
     plain = Path("m.om").read_bytes()
     result = atc.start(
         *atc.flags(convnet()),
@@ -232,7 +238,7 @@ def test_precision_and_tuning_flags_change_no_byte_and_say_so(atc):
         *["--enable_small_channel", "1", "--keep_dtype=a.cfg", "--enable_compress_weight=false"],
     )
     assert result.returncode == 0 and Path("m.om").read_bytes() == plain
-    for expected in [b"precision  f32", b"force_fp16", b"work size"]:
+    for expected in [b"precision: f32", b"force_fp16", b"work size"]:
         assert expected in result.stdout
     assert b"--enable_small_channel has no effect" in result.stderr
     assert b"--keep_dtype has no effect" in result.stderr
@@ -260,12 +266,12 @@ def test_modes_describe_and_check(atc):
 
 
 def test_the_check_report_lists_what_is_missing(atc):
-    nodes = [helper.make_node("Mystery", ["x"], ["y"], "odd")]
-    model = serialize(nodes, [("x", FLOAT, [1])], [("y", FLOAT, [1])])
-    assert "Mystery" in atc.refusal(model, "--check_report=report.json")
+    assert "Levitate" in atc.refusal(unsupported(), "--check_report=report.json")
     report = json.loads(Path("report.json").read_text())
-    assert report["runs"] is False and "Mystery" in report["error"]
-    assert [(item["what"], item["names"]) for item in report["missing"]] == [("Mystery", ["odd"])]
+    assert report["runs"] is False and "Levitate" in report["error"]
+    assert [(item["what"], item["names"]) for item in report["missing"]] == [
+        ("Levitate", ["odd_node"])
+    ]
 
 
 OPEN = "--input_shape=input:0:-1,3,8,8;info:-1,4"

@@ -77,10 +77,29 @@ impl Model {
                 compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),
                 _retained: retained,
             };
-            // A gear that is too large for this machine leaves the others usable.
-            let fatal = |error: &Error| error.kind() != ErrorKind::OutOfMemory;
-            let failure = model.gear_plans().filter_map(Result::err).find(fatal);
-            failure.map_or(Ok(model), Err)
+            model.check_gears()?;
+            Ok(model)
+        })
+    }
+
+    fn check_gears(&self) -> Result<()> {
+        // A gear that is too large for this machine leaves the others usable.
+        let fatal = |error: &Error| error.kind() != ErrorKind::OutOfMemory;
+        self.gear_plans().filter_map(Result::err).find(fatal).map_or(Ok(()), Err)?;
+
+        // Where there are no plans, reading the source with a gear's shapes checks what can be.
+        let Compiled { file, options, .. } = &*self.compiled;
+        let is_new = options.settings.interface.gears.is_some();
+        let unplanned = self.gears().filter(|_| is_new && self.obstacle_to_planning().is_some());
+        let Some(gears) = unplanned else { return Ok(()) };
+        (0..gears.values().len()).try_for_each(|gear| {
+            let mut settings = options.settings.clone();
+            let names = self.inputs().iter().map(|input| input.name.clone());
+            settings
+                .shapes
+                .by_input
+                .extend(names.zip(gears.shapes(gear).into_iter().map(Vec::from)));
+            file.read_again(&settings).map(drop).context(|| name_of_gear(gears, gear))
         })
     }
 
@@ -88,9 +107,8 @@ impl Model {
     fn gear_plans(&self) -> impl Iterator<Item = Result<Plan>> {
         let gears = self.gears().filter(|_| self.obstacle_to_planning().is_none());
         gears.into_iter().flat_map(move |gears| {
-            gears.values().iter().enumerate().map(move |(gear, values)| {
-                self.plan(&gears.shapes(gear))
-                    .context(|| format!("the {} gear {values:?}", gears.kind()))
+            (0..gears.values().len()).map(move |gear| {
+                self.plan(&gears.shapes(gear)).context(|| name_of_gear(gears, gear))
             })
         })
     }
@@ -236,6 +254,10 @@ impl Model {
             weights,
         ))
     }
+}
+
+fn name_of_gear(gears: &Gears, gear: usize) -> String {
+    format!("the {} gear {:?}", gears.kind(), gears.values()[gear])
 }
 
 impl fmt::Debug for Model {

@@ -2,7 +2,7 @@
 
 use std::alloc::System;
 
-use despina::{Buffer, Model, Options, Tensor};
+use despina::{AxisRange, Buffer, DType, GearKind, Gears, Interface, Model, Options, Tensor};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
@@ -33,6 +33,25 @@ fn main() -> despina::Result<()> {
             assert!(output.iter().any(|&byte| byte != 0));
         }
     }
+    every_gear_keeps_its_plan()?;
     println!("planned runs allocate nothing: ok");
+    Ok(())
+}
+
+fn every_gear_keeps_its_plan() -> despina::Result<()> {
+    let (mut interface, batches) = (Interface::default(), 1..=Gears::MAX);
+    let [channels, side] = [3, 4].map(AxisRange::exactly);
+    interface.input_shapes.push(("image".into(), vec![AxisRange::ANY, channels, side, side]));
+    interface.gears = Some((GearKind::Batch, batches.clone().map(|batch| vec![batch]).collect()));
+    let model = Model::open("tests/models/convnet.onnx", &Options::new().interface(interface))?;
+    let session = model.load()?;
+    let mut work = Buffer::zeroed(model.work_size()?)?;
+    let mut output = Buffer::zeroed(Gears::MAX * 10 * 4)?;
+    for batch in batches {
+        let image = Tensor::zeros(DType::F32, &[batch, 3, 4, 4])?;
+        let running = Region::new(ALLOCATOR);
+        session.run_in(&[image.view()], &mut [&mut output], &mut work, None)?;
+        assert_eq!(running.change(), Stats::default(), "a batch of {batch}");
+    }
     Ok(())
 }

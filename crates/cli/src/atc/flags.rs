@@ -128,7 +128,7 @@ pub struct Flags {
 
     /// With 1, the same as --log=info
     #[arg(long, value_name = "0|1", value_parser = BoolishValueParser::new())]
-    #[arg(help_heading = "Reports")]
+    #[arg(hide_possible_values = true, help_heading = "Reports")]
     display_model_info: Option<bool>,
 
     /// Write, as JSON, whether the model can run and all that it lacks

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::inspect;
 use crate::progress::Progress;
-use crate::terminal::{facts, note, print, size};
+use crate::terminal::{note, print, printable, size};
 use flags::{Flags, Mode};
 
 /// Scripts look for the last line as often as for the exit status.
@@ -120,9 +120,6 @@ fn open_om(flags: &Flags) -> Result<Model> {
 fn summary(model: &Model, flags: &Flags) -> Result<String> {
     if let Some(obstacle) = model.obstacle_to_planning() {
         note(&format!("note: aclmdlQuerySize cannot size this model, because {obstacle}"));
-        if model.gears().is_some() {
-            note("note: each gear is therefore checked only when it is run");
-        }
     }
     let text =
         if flags.is_verbose() { inspect::as_text(model)? } else { inspect::signature(model) };
@@ -130,7 +127,7 @@ fn summary(model: &Model, flags: &Flags) -> Result<String> {
     if let Some(mode) = flags.precision_asked_for() {
         precision += &format!("; no tensor's type is changed for {mode}");
     }
-    Ok(format!("{text}\n{}", facts([("precision", precision)])))
+    Ok(format!("{text}\nprecision: {precision}\n"))
 }
 
 fn refuse_to_overwrite(flags: &Flags, file: &Path) -> Result<()> {
@@ -154,5 +151,5 @@ fn write_json(file: &Path, value: &Value) -> Result<()> {
 
 fn wrote(file: &Path) -> Result<String> {
     let bytes = size(usize::try_from(file.metadata()?.len())?);
-    Ok(facts([("wrote", format!("{}: {bytes}", file.display()))]))
+    Ok(format!("wrote {}: {bytes}\n", printable(&file.to_string_lossy())))
 }

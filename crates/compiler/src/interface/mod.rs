@@ -53,8 +53,10 @@ impl Interface {
         let mut inputs = Inputs::new(&graph.input, self)?;
         outputs::choose(graph, &self.outputs)?;
         let output_types = outputs::types(graph, self)?;
-        if inputs.overrides_the_model {
-            outputs::forget_sizes(graph);
+        for dim in outputs::declared_axes(graph) {
+            // A declared size holds only for the declared inputs, and gears name their own axes.
+            dim.dim_value.take_if(|_| inputs.overrides_the_model);
+            dim.dim_param.take_if(|_| self.gears.is_some());
         }
         let mut editor = Editor::new(graph);
         for (name, dtype) in &self.input_types {

@@ -6,7 +6,7 @@ use despina_ops::onnx_type_code;
 use despina_tensor::{DType, Result, bail, ensure, error};
 
 use super::{Editor, Interface};
-use crate::onnx::{GraphProto, TensorType, TypeProto, ValueInfoProto};
+use crate::onnx::{Dimension, GraphProto, TensorType, TypeProto, ValueInfoProto};
 
 /// The tensor that a name or `node:index` stands for.
 fn find(graph: &GraphProto, wanted: &str) -> Result<String> {
@@ -84,9 +84,7 @@ pub(super) fn convert(editor: &mut Editor, index: usize, dtype: DType) {
     editor.graph.output[index] = ValueInfoProto { name, kind };
 }
 
-/// The sizes that the model declares for its outputs hold only for the inputs that it declares.
-pub(super) fn forget_sizes(graph: &mut GraphProto) {
+pub(super) fn declared_axes(graph: &mut GraphProto) -> impl Iterator<Item = &mut Dimension> {
     let types = graph.output.iter_mut().filter_map(|info| info.kind.as_mut()?.tensor_type.as_mut());
-    let dims = types.filter_map(|tensor| tensor.shape.as_mut()).flat_map(|shape| &mut shape.dim);
-    dims.for_each(|dim| dim.dim_value = None);
+    types.filter_map(|tensor| tensor.shape.as_mut()).flat_map(|shape| &mut shape.dim)
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod files;
+mod gears;
 mod manual;
 mod memory;
 mod seams;
