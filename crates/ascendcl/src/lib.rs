@@ -11,6 +11,7 @@ mod failure;
 mod handle;
 mod lifecycle;
 mod log;
+mod model;
 mod runtime;
 mod tensor_description;
 mod types;

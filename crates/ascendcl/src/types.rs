@@ -32,8 +32,6 @@ const OTHER_BITS: [(i32, usize); 5] = [(16, 64), (17, 128), (33, 32), (29, 4), (
 pub struct Tag(pub i32);
 
 impl Tag {
-    pub const NCHW: Self = Self(0);
-    pub const NHWC: Self = Self(1);
     pub const ND: Self = Self(2);
 
     pub fn of(dtype: DType) -> Option<Self> {

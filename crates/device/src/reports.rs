@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use despina_tensor::{Result, ensure};
@@ -11,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::{Job, Region, Stream};
 
-/// The application's number for one of its threads.
+/// A thread, by its `pthread_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listener(pub u64);
 
@@ -32,8 +31,8 @@ struct Report {
 struct Subscription {
     stream: u32,
     listener: Listener,
-    /// Known once the listener has asked for a report.
-    thread: Option<ThreadId>,
+    /// The latest blocking callbacks, with their positions.
+    owed: Vec<(u64, Arc<Report>)>,
 }
 
 struct Board {
@@ -84,16 +83,21 @@ impl Stream {
         Some(BOARD.lock().subscription(self.id())?.listener)
     }
 
-    pub(crate) fn is_listened_to_by_caller(&self) -> bool {
-        let thread = BOARD.lock().subscription(self.id()).and_then(|found| found.thread);
-        thread == Some(thread::current().id())
+    /// Whether the stream can get to `position` only once the caller has run a callback.
+    pub(crate) fn waits_for_caller(&self, position: u64) -> bool {
+        BOARD.lock().subscription(self.id()).is_some_and(
+            |Subscription { listener, owed, .. }| {
+                *listener == Listener::this_thread()
+                    && owed.iter().any(|(at, report)| *at <= position && !report.done.load(SeqCst))
+            },
+        )
     }
 
     /// Returns false if the stream has a listener already.
     pub fn subscribe(&self, listener: Listener) -> bool {
         let mut board = BOARD.lock();
         let free = board.subscription(self.id()).is_none();
-        let subscription = Subscription { stream: self.id(), listener, thread: None };
+        let subscription = Subscription { stream: self.id(), listener, owed: Vec::new() };
         board.subscriptions.extend(free.then_some(subscription));
         CHANGED.notify_all();
         free
@@ -116,28 +120,42 @@ impl Stream {
         callback: Box<dyn Fn() + Send + Sync>,
     ) -> Result<()> {
         let report = Report { listener, stream: self.id(), callback, blocks, done: false.into() };
-        let position = self.submit(call, Arc::new(Delivery(Arc::new(report))), [])?;
-        self.expect_callback(position, blocks);
+        let report = Arc::new(report);
+        let position = self.submit(call, Arc::new(Delivery(report.clone())), [])?;
+        let mut board = BOARD.lock();
+        let subscription = board.subscriptions.iter_mut().find(|found| found.stream == self.id());
+        if let Some(Subscription { owed, .. }) = subscription.filter(|_| blocks) {
+            owed.retain(|(_, report)| !report.done.load(SeqCst));
+            owed.push((position, report));
+        }
+        drop(board);
+        // Its listener is waiting for it, so the work before it may start.
+        self.release(position);
         Ok(())
     }
 }
 
 impl Listener {
+    #[allow(unsafe_code)]
+    pub fn this_thread() -> Self {
+        // SAFETY: it has no preconditions.
+        Self(unsafe { libc::pthread_self() } as u64)
+    }
+
     /// Runs one callback on this thread. Programs start to ask before they subscribe, so a thread
     /// with no stream waits too.
     pub fn process(self, timeout: Option<Duration>) -> Result<(), NoReport> {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         let mut board = BOARD.lock();
         let report = loop {
-            let own = board.subscriptions.iter_mut().filter(|found| found.listener == self);
-            let streams = own.map(|found| found.thread = Some(thread::current().id())).count();
             let next = board.reports.iter().position(|report| report.listener == self);
             if let Some(report) = next.and_then(|index| board.reports.remove(index)) {
                 break report;
             }
             match deadline {
                 Some(deadline) if deadline <= Instant::now() => {
-                    return Err(if streams > 0 {
+                    let subscribed = board.subscriptions.iter().any(|found| found.listener == self);
+                    return Err(if subscribed {
                         NoReport::TimedOut
                     } else {
                         NoReport::NotSubscribed

@@ -67,7 +67,6 @@ struct State {
     /// In strict mode a task may start only once somebody waits for it.
     released: u64,
     finished: u64,
-    last_blocking_callback: u64,
     /// The first since the last synchronise.
     fault: Option<Fault>,
     stops_on_failure: bool,
@@ -89,7 +88,7 @@ pub struct Stream(Arc<Shared>);
 
 impl Stream {
     /// `on_fault` is called on the stream's thread, before a synchronise reports the failure.
-    pub fn new(device: usize, on_fault: fn(&Fault)) -> Result<Self> {
+    pub fn new(device: usize, on_fault: impl Fn(&Fault) + Send + 'static) -> Result<Self> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let state = State {
             tasks: VecDeque::with_capacity(DEPTH),
@@ -106,7 +105,7 @@ impl Stream {
         }));
         let (shared, name) = (stream.0.clone(), format!("stream-{}", stream.id()));
         let builder = thread::Builder::new().name(name).stack_size(STACK);
-        *stream.0.worker.lock() = Some(builder.spawn(move || shared.serve(on_fault))?);
+        *stream.0.worker.lock() = Some(builder.spawn(move || shared.serve(&on_fault))?);
         Ok(stream)
     }
 
@@ -153,16 +152,12 @@ impl Stream {
         Ok(position)
     }
 
-    /// Its listener is waiting for it, so the work before it may start.
-    pub(crate) fn expect_callback(&self, position: u64, blocks: bool) {
-        let mut state = self.0.state.lock();
-        if blocks {
-            state.last_blocking_callback = position;
-        }
-        self.0.release(&mut state, position);
+    /// Lets the tasks up to `position` start.
+    pub(crate) fn release(&self, position: u64) {
+        self.0.release(&mut self.0.state.lock(), position);
     }
 
-    fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.0.state.lock().submitted
     }
 
@@ -171,23 +166,16 @@ impl Stream {
         self.0.reach(&mut self.0.state.lock(), position, timeout)
     }
 
-    /// Waits for all that was launched, and leaves a failure for the next synchronise.
-    pub(crate) fn drain(&self) {
-        self.reach(self.end(), None);
-    }
-
     /// Asking counts as waiting, so that a loop that polls ends in strict mode too.
     pub fn is_idle(&self) -> bool {
         self.reach(self.end(), Some(Duration::ZERO))
     }
 
     pub(crate) fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<(), Stop> {
-        let mut state = self.0.state.lock();
-        let behind_callback =
-            (state.finished + 1..=position).contains(&state.last_blocking_callback);
-        if timeout.is_none() && behind_callback && self.is_listened_to_by_caller() {
+        if timeout.is_none() && self.waits_for_caller(position) {
             return Err(Stop::Deadlock);
         }
+        let mut state = self.0.state.lock();
         if !self.0.reach(&mut state, position, timeout) {
             return Err(Stop::TimedOut);
         }
@@ -245,7 +233,7 @@ impl Shared {
         state.finished >= position
     }
 
-    fn serve(&self, on_fault: fn(&Fault)) {
+    fn serve(&self, on_fault: &dyn Fn(&Fault)) {
         let mut regions = Vec::with_capacity(8 * REGIONS);
         let mut state = self.state.lock();
         loop {

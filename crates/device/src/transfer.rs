@@ -117,9 +117,15 @@ impl Transfer {
             ends.push(source.region.clone());
         }
         let must_wait = self.width > 0 && self.rows > 0 && ends.iter().any(Option::is_none);
-        stream.launch(call, Arc::new(self), ends.into_iter().flatten())?;
+        ensure!(
+            !must_wait || !stream.waits_for_caller(stream.end()),
+            InvalidInput,
+            "a copy of ordinary host memory would wait for ever: the stream is behind a callback \
+             that only this thread can run"
+        );
+        let position = stream.submit(call, Arc::new(self), ends.into_iter().flatten())?;
         if must_wait {
-            stream.drain();
+            stream.reach(position, None);
         }
         Ok(())
     }

@@ -37,9 +37,8 @@ export! {
 
     fn aclrtProcessReport(timeout: Timeout) {
         expect_running()?;
-        // SAFETY: it has no preconditions.
-        let thread = unsafe { libc::pthread_self() } as u64;
-        Listener(thread).process(timeout.0).map_err(|reason| match reason {
+        let listener @ Listener(thread) = Listener::this_thread();
+        listener.process(timeout.0).map_err(|reason| match reason {
             NoReport::TimedOut => failure!(RtReportTimeout, "no callback came in time"),
             NoReport::NotSubscribed => failure!(
                 RtThreadSubscribe,

@@ -19,6 +19,10 @@ pub fn code(fault: &Fault) -> Code {
     if fault.call.starts_with("aclmdl") { Code::RtModelExecute } else { Code::RtAicoreException }
 }
 
+pub fn has_handler() -> bool {
+    HANDLER.lock().is_some()
+}
+
 pub fn raise(fault: &Fault) {
     let Some(handler) = *HANDLER.lock() else { return };
     let info = Owned(Handle::new(fault.clone()));

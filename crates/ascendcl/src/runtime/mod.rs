@@ -4,7 +4,7 @@ mod callbacks;
 mod context;
 mod device;
 mod event;
-mod exception;
+pub mod exception;
 mod memory;
 mod stream;
 

@@ -27,9 +27,15 @@ impl Object for Stream {
 
 impl Stream {
     pub fn create(context: &Handle<Context>) -> Result<Handle<Self>> {
-        let queue = device::Stream::new(context.device, exception::raise)
+        let id = context.id();
+        // The program's handler calls us from the stream's thread, and needs a context there.
+        let on_fault = move |fault: &Fault| {
+            Context::make_current(Handle::find(id, "").ok().as_ref());
+            exception::raise(fault);
+        };
+        let queue = device::Stream::new(context.device, on_fault)
             .map_err(|cause| failure!(BadAlloc, "cannot start a thread for the stream: {cause}"))?;
-        Ok(Handle::new(Self { queue, context: context.id(), device: context.device }))
+        Ok(Handle::new(Self { queue, context: id, device: context.device }))
     }
 
     pub fn close(&self) -> Result {

@@ -1,0 +1,10 @@
+//! `aclmdl*`.
+
+mod config;
+mod dataset;
+mod description;
+mod execute;
+mod failed_node;
+mod gears;
+mod load;
+mod signature;
