@@ -40,8 +40,8 @@ PLAIN_TYPES = {
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
-# Relative and absolute. Both sides round a 16-bit result once, so they differ by a step at most; the
-# wider types are allowed a few steps for each operation of a formula.
+# Relative and absolute. Both sides round a 16-bit result once, so they differ by a step at most.
+# The wider types are allowed a few steps for each operation of a formula.
 TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (8e-3, 1e-5),
@@ -146,11 +146,10 @@ class Library:
         self.call("aclrtSetDevice", 0)
         self.cleanup = None
         headers = "".join(path.read_text() for path in (dist / "include/aclnnop").glob("*.h"))
-        headers = re.sub(r"/\*.*?\*/", "", headers, flags=re.S)
-        self.signatures = {
-            name: re.findall(r"\s*(.*?) ?(\w+),", parameters)[:-1]
-            for name, parameters in re.findall(r"aclnn(\w+)GetWorkspaceSize\((.*?)\)", headers, re.S)
-        }
+        self.signatures, self.optional = {}, set()
+        for name, text in re.findall(r"aclnn(\w+)GetWorkspaceSize\((.*?)\)", headers, re.S):
+            self.signatures[name] = re.findall(r"^ +(.*?) ?(\w+),", text, re.M)[:-1]
+            self.optional |= {(name, x) for x in re.findall(r"(\w+), /\* may be NULL", text)}
 
     def call(self, name, *arguments):
         if code := getattr(self.c, name)(*arguments):
@@ -196,7 +195,9 @@ class Library:
 
     def place(self, tensor, layout="dense", filled=True):
         strides, offset, shift = placement(tensor, layout)
-        span = offset + 1 + sum(max(n - 1, 0) * s for n, s in zip(tensor.shape, strides, strict=True))
+        span = (
+            offset + 1 + sum(max(n - 1, 0) * s for n, s in zip(tensor.shape, strides, strict=True))
+        )
         image = guards(span * tensor.itemsize + 2 * MARGIN)
         geometry = tensor.shape, strides, offset
         placed = Placed(None, 0, MARGIN + shift, image, geometry, tensor.dtype)

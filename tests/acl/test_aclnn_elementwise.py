@@ -186,14 +186,13 @@ def test_logic(dist, row):
 
 @pytest.mark.parametrize("shape", [(4,), ()], ids=["tensor", "no axes"])
 def test_every_pair_of_types_is_promoted_as_in_pytorch(dist, shape):
+    torch.manual_seed(0)
     for first, second in itertools.product(ALL, repeat=2):
-        x, y = T(4, within=(0, 9)).make(first), T(*shape, within=(0, 9)).make(second)
-        common = torch.result_type(x, y)
         # Values this large overflow or round in a way that shows the type of the product.
-        x, y = x * 13 if first != torch.bool else x, y * 11 if second != torch.bool else y
-        expected = (x.to(common) * y.to(common)).double()
+        x, y = T(4, within=(50, 120)).make(first), T(*shape, within=(50, 120)).make(second)
+        expected = (x * y).double()
         with library(dist).scope() as nn:
-            [found] = nn.results("Mul", [x.to(first), y.to(second)], [expected])
+            [found] = nn.results("Mul", [x, y], [expected])
         assert_close(found, expected, 0, f"{first} and {second}")
 
 

@@ -27,7 +27,7 @@ def arange(dtype):
     Moves("InplaceCopy", torch.Tensor.copy_, T(3, 130, 257), T(3, 130, 257), types=(float32,)),
     Moves("InplaceZero", torch.zeros_like, X),
     Moves("InplaceFillScalar", torch.Tensor.fill_, X, 2.5, types=ALL),
-    Moves("InplaceFillScalar", torch.Tensor.fill_, T(40, 50), -(2**62) - 1),
+    Moves("InplaceFillScalar", torch.Tensor.fill_, T(40, 50), -(2**62) - 1, types=(int64, float32)),
     Moves("InplaceFillScalar", torch.Tensor.fill_, T(), True),
     *[Row("Arange", arange(t), 3, -2000, -7, types=(t,)) for t in (int64, int32, float32)],
     *[Row("Arange", arange(t), -1, 1.05, 0.1, types=(t,)) for t in (float32, float64, float16)],
@@ -113,7 +113,9 @@ DISTINCT = torch.tensor([[[3, 0], [1, 2]], [[0, 1], [2, 3]]])
     Moves("Gather", torch.gather, X, 1, indices(2, 7, 5, below=4)),
     Moves("Gather", torch.gather, T(4), 0, indices(below=4)),
     Moves("Scatter", scatter, X, 1, DISTINCT, T(2, 3, 4), 0),
-    Row("Scatter", scatter, X, -1, indices(3, 2, 9, below=5), T(3, 2, 9), 1, types=(float32, int32)),
+    Row(
+        "Scatter", scatter, X, -1, indices(3, 2, 9, below=5), T(3, 2, 9), 1, types=(float32, int32)
+    ),
     Row("Scatter", scatter, X, 1, DISTINCT, X, 2),
     Moves("ScatterValue", scatter, X, 0, indices(2, 4, 5, below=3), 1, 0),
     Row("ScatterValue", scatter, X, 1, DISTINCT, 1.5, 1),

@@ -234,7 +234,7 @@ impl Shared {
     }
 
     fn serve(&self, on_fault: &dyn Fn(&Fault)) {
-        let mut regions = Vec::with_capacity(8 * REGIONS);
+        let mut regions = Vec::with_capacity(DEPTH);
         let mut state = self.state.lock();
         loop {
             self.work

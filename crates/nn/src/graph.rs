@@ -191,8 +191,8 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    /// Replaces the slices at some `int64` places of an axis, at no cost for the others. The caller
-    /// has seen to it that the places are in range, and that the slices have the right type and shape.
+    /// Replaces the slices at some `int64` places of an axis, at no cost for the others. The
+    /// caller has checked the range of the places, and the type and shape of the slices.
     pub(crate) fn write_slices(
         &self,
         output: Output,

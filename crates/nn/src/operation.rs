@@ -33,7 +33,7 @@ pub struct Operation {
     tensors: Vec<Argument>,
     /// The tensor behind each input of the plan.
     inputs: Vec<usize>,
-    /// Those of the inputs that a kernel reads. A tensor that is only overwritten is not among them.
+    /// Those of the inputs that a kernel reads. One that is only overwritten is not among them.
     read: Vec<usize>,
     results: Vec<Written>,
 }

@@ -37,7 +37,9 @@ unsafe fn members<T: Object>(value: &Array<*const c_void>, size: usize) -> Resul
 }
 
 macro_rules! containers {
-    ($($name:literal: $item:ty = $read:ident($raw:ty), $create:ident, $destroy:ident, $size:ident;)*) => {$(
+    ($(
+        $name:literal: $item:ty = $read:ident($raw:ty), $create:ident, $destroy:ident, $size:ident;
+    )*) => {$(
         impl Object for Values<$item> {
             const NAME: &str = $name;
         }

@@ -163,7 +163,12 @@ impl Executor {
 macro_rules! address_setters {
     ($($role:ident: $($single:ident)+, $($listed:ident)+;)*) => {
         export! {$(
-            $(fn $single(executor: Handle<Executor>, index: usize, tensor: Handle<AclTensor>, addr: Address) {
+            $(fn $single(
+                executor: Handle<Executor>,
+                index: usize,
+                tensor: Handle<AclTensor>,
+                addr: Address,
+            ) {
                 executor.rebind(Role::$role, index, &tensor, addr)
             })+
 
@@ -175,7 +180,11 @@ macro_rules! address_setters {
                 addr: Address,
             ) {
                 let count = tensors.0.len();
-                require!(relativeIndex < count, InvalidParam, "there is no tensor {relativeIndex} among {count}");
+                require!(
+                    relativeIndex < count,
+                    InvalidParam,
+                    "there is no tensor {relativeIndex} among {count}"
+                );
                 let index = irIndex.saturating_add(relativeIndex);
                 executor.rebind(Role::$role, index, &tensors.0[relativeIndex].0, addr)
             })+

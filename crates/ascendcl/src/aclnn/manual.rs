@@ -1,4 +1,4 @@
-//! The headers under `include/aclnnop`, and the table in `docs/aclnn.md`, made from the declarations.
+//! Makes the headers under `include/aclnnop`, and the table in `docs/aclnn.md`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -31,8 +31,10 @@ impl Declaration {
         });
         format!(
             "/* {meaning}. */\n\
-             aclnnStatus aclnn{name}GetWorkspaceSize(\n{}    uint64_t *workspaceSize,\n    aclOpExecutor **executor);\n\
-             aclnnStatus aclnn{name}(\n    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);\n\n",
+             aclnnStatus aclnn{name}GetWorkspaceSize(\n{}    \
+             uint64_t *workspaceSize,\n    aclOpExecutor **executor);\n\
+             aclnnStatus aclnn{name}(\n    void *workspace, uint64_t workspaceSize, \
+             aclOpExecutor *executor, aclrtStream stream);\n\n",
             String::from_iter(lines)
         )
     }
@@ -61,7 +63,8 @@ fn header(stem: &str, prototypes: &str) -> String {
     format!(
         "/* Made from the operators' declarations: {COMMAND} */\n\
          #ifndef {guard}\n#define {guard}\n\n#include \"../aclnn/aclnn_base.h\"\n\n\
-         #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{prototypes}#ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
+         #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{prototypes}\
+         #ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
     )
 }
 

@@ -24,7 +24,8 @@ mod prelude {
 export! {
     /// Operators need no start-up of their own, so this only checks the file.
     fn aclnnInit(configPath: Option<Text>) {
-        configPath.filter(|path| !path.0.is_empty()).map_or(Ok(()), |path| check_config(path.path()))
+        let path = configPath.filter(|path| !path.0.is_empty());
+        path.map_or(Ok(()), |path| check_config(path.path()))
     }
 
     fn aclnnFinalize() {

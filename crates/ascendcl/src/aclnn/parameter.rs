@@ -60,7 +60,10 @@ pub const fn c_name(name: &'static str) -> &'static str {
 }
 
 macro_rules! parameters {
-    ($($type:ty = $c_type:literal, |$given:ident: $raw:ty, $name:pat_param, $call:pat_param| $body:expr;)*) => {$(
+    ($(
+        $type:ty = $c_type:literal,
+        |$given:ident: $raw:ty, $name:pat_param, $call:pat_param| $body:expr;
+    )*) => {$(
         impl Parameter for $type {
             type Given = $raw;
             #[cfg(test)]
@@ -87,7 +90,8 @@ parameters! {
         let members = list.0.iter().enumerate().map(|(index, member)| {
             let name = format!("{name}[{index}]");
             let live = Handle::find(member.0.id(), &name);
-            Tensor::bind(live.map_err(|gone| error!(InvalidInput, "{}", gone.message))?, &name, call)
+            let live = live.map_err(|gone| error!(InvalidInput, "{}", gone.message))?;
+            Tensor::bind(live, &name, call)
         });
         members.collect()
     };

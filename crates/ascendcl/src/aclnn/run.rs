@@ -1,9 +1,9 @@
 //! An operator's turn on a stream, where addresses become slices.
 
 use despina_device::{Job, Region};
-use despina_nn::{Memory, Operation};
+use despina_nn::{Memory, Operation, View};
 
-/// Its regions are those of the tensors that have elements, and then the workspace, if it needs one.
+/// Its regions are those of the tensors that have elements, and then any workspace.
 pub struct Planned {
     pub operation: Operation,
     /// The region of each tensor.
@@ -14,7 +14,7 @@ pub struct Planned {
 impl Planned {
     pub fn new(operation: Operation) -> Self {
         let mut next = 0..;
-        let place = |(_, view): (_, &despina_nn::View)| (view.extent() > 0).then(|| next.next())?;
+        let place = |(_, view): (_, &View)| (view.extent() > 0).then(|| next.next())?;
         let places = operation.tensors().map(place).collect();
         Self { operation, places, workspace: next.start }
     }
