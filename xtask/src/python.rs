@@ -29,7 +29,10 @@ impl Environment {
             .arg(&this.folder)
             .run()
             .context("the tests need Python 3.10 or later with its venv module")?;
-        this.tool("pip").args(["install", "--quiet", "--requirement", REQUIREMENTS]).run()?;
+        // Compiling all of PyTorch's modules ahead would take minutes.
+        this.tool("pip")
+            .args(["install", "--quiet", "--no-compile", "--requirement", REQUIREMENTS])
+            .run()?;
         fs::write(stamp, wanted)?;
         Ok(this)
     }
