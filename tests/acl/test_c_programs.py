@@ -87,6 +87,10 @@ def test_configuration(run, tmp_path, text, answer):
     assert re.match(answer, run("runtime", "configure", tmp_path / "acl.json").stdout)
 
 
+def test_a_forked_child_is_refused(run):
+    run("runtime", "forked")
+
+
 def test_log(run):
     assert re.fullmatch(r"\[ERROR\] \S+:\d+ logs: 3 of a\\nb\n", run("runtime", "logs").stderr)
     assert "[INFO]" in run("runtime", "logs", ASCEND_GLOBAL_LOG_LEVEL="1").stderr

@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::process;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -17,12 +18,23 @@ use crate::runtime;
 const VERSION: [i32; 3] = [1, 10, 0];
 const MAX_CONFIG: u64 = 1 << 20;
 
-static INITIALIZED: AtomicBool = AtomicBool::new(false);
+/// The process that called `aclInit`.
+static OWNER: OnceLock<u32> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 pub fn expect_running() -> Result {
     require!(!FINALIZED.load(SeqCst), Uninitialize, "aclFinalize has been called");
-    require!(INITIALIZED.load(SeqCst), Uninitialize, "aclInit has not been called");
+    expect_owner()
+}
+
+fn expect_owner() -> Result {
+    let owner = OWNER.get().ok_or_else(|| failure!(Uninitialize, "aclInit has not been called"))?;
+    // A child has none of the streams' threads, and would wait for them for ever.
+    require!(
+        *owner == process::id(),
+        Uninitialize,
+        "this process was forked after aclInit; fork first, and call aclInit in each child"
+    );
     Ok(())
 }
 
@@ -57,16 +69,16 @@ pub fn check_config(path: &Path) -> Result {
 export! {
     fn aclInit(configPath: Option<Text>) {
         require!(!FINALIZED.load(SeqCst), RepeatInitialize, "a process cannot start again after aclFinalize");
-        if !INITIALIZED.load(SeqCst) {
+        if OWNER.get().is_none() {
             configPath.filter(|path| !path.0.is_empty()).map_or(Ok(()), |path| check_config(path.path()))?;
             runtime::machine()?;
         }
-        require!(!INITIALIZED.swap(true, SeqCst), RepeatInitialize, "it has been called before");
+        require!(OWNER.set(process::id()).is_ok(), RepeatInitialize, "it has been called before");
         Ok(())
     }
 
     fn aclFinalize() {
-        require!(INITIALIZED.load(SeqCst), Uninitialize, "aclInit has not been called");
+        expect_owner()?;
         require!(!FINALIZED.swap(true, SeqCst), RepeatFinalize, "it has been called before");
         runtime::shut_down()
     }

@@ -1,5 +1,7 @@
 /* Start-up, devices, contexts, memory and descriptions. */
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -22,6 +24,17 @@ static void lifecycle(char **unused) {
     FAILS(aclrtSetDevice(0), ACL_ERROR_UNINITIALIZE, "aclFinalize has been called");
     FAILS(aclFinalize(), ACL_ERROR_REPEAT_FINALIZE, "before");
     FAILS(aclInit(NULL), ACL_ERROR_REPEAT_INITIALIZE, "again");
+}
+
+static void forked(char **unused) {
+    int status;
+    start();
+    if (fork() == 0) {
+        FAILS(aclrtSynchronizeStream(NULL), ACL_ERROR_UNINITIALIZE, "forked after aclInit");
+        _exit(0);
+    }
+    CHECK(wait(&status) > 0 && status == 0);
+    finish();
 }
 
 static void configure(char **path) {
@@ -215,6 +228,7 @@ int main(int argc, char **argv) {
     const Scenario all[] = {
         SCENARIO(lifecycle),       SCENARIO(configure),       SCENARIO(contexts),     SCENARIO(copies),
         SCENARIO(memory_mistakes), SCENARIO(handle_mistakes), SCENARIO(descriptions), SCENARIO(logs),
+        SCENARIO(forked),
     };
     run_scenario(argv, all, COUNT(all));
     return 0;
