@@ -1,11 +1,30 @@
 from collections.abc import Sequence
 from typing import Any, Final, TypeAlias, final
 
-__all__ = ["VERSION", "Flag", "Session"]
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["VERSION", "CtcLoss", "Flag", "Session"]
 
 _Description: TypeAlias = tuple[str, str, str, list[int | str | None]]
 
 VERSION: Final[str]
+
+@final
+class CtcLoss:
+    def __new__(
+        cls,
+        input_lengths: Sequence[int],
+        target_lengths: Sequence[int],
+        *,
+        blank: int,
+        zero_infinity: bool,
+        batch_first: bool,
+        threads: int,
+    ) -> CtcLoss: ...
+    def losses(self, log_probs: ArrayLike, targets: ArrayLike) -> NDArray[Any]: ...
+    def gradient(
+        self, log_probs: ArrayLike, targets: ArrayLike, weights: ArrayLike
+    ) -> NDArray[Any]: ...
 
 @final
 class Flag:

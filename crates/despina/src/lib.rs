@@ -31,6 +31,7 @@
 
 #![warn(missing_docs)]
 
+mod ctc;
 mod model;
 mod options;
 mod session;
@@ -38,6 +39,7 @@ mod ties;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use ctc::CtcLoss;
 pub use despina_compiler::{
     Aipp, Axis, AxisRange, Format, GearKind, Gears, Interface, Metadata, Missing, Survey,
     TensorInfo,

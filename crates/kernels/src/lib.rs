@@ -11,6 +11,7 @@ mod attention;
 mod axis;
 pub mod classical;
 mod cpu;
+mod ctc;
 mod determinant;
 mod elementwise;
 mod fourier;
@@ -41,6 +42,7 @@ pub use attention::{
 };
 pub use axis::{Accumulation, Extreme, Lanes, Reducer, Reduction, Scan, Top};
 pub use cpu::Cpu;
+pub use ctc::{CtcInputs, CtcLoss, CtcSample};
 pub use determinant::determinants;
 pub use elementwise::{Broadcast, Conversion, Distribution, Function, Pairwise, Stream};
 pub use elementwise::{has_zero, select};

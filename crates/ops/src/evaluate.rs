@@ -1,4 +1,4 @@
-//! Running an operator at compile time, on constants or on symbolic integers.
+//! Running one operator by itself: on tensors, or on symbolic integers.
 
 use std::sync::Arc;
 
@@ -13,6 +13,12 @@ pub fn evaluate(
     inputs: Operands,
     data: &[Option<Arc<Tensor>>],
 ) -> Result<Vec<Tensor>> {
+    let bytes = |index: usize| Some(data.get(index)?.as_ref()?.bytes());
+    evaluate_on(Host { isa: Isa::best(), threads: 1 }, op, inputs, Inputs(&bytes))
+}
+
+/// As [`evaluate`], on a given host and on borrowed bytes.
+pub fn evaluate_on(host: Host, op: &dyn Op, inputs: Operands, data: Inputs) -> Result<Vec<Tensor>> {
     assert!(op.layouts() != Layouts::ChannelsLast, "{op:?} cannot be folded");
     let outputs = op.infer(inputs)?;
     let tensors = outputs.iter().map(|fact| Tensor::zeros(fact.dtype, &fact.sizes()));
@@ -20,8 +26,7 @@ pub fn evaluate(
     if tensors.iter().all(|tensor| tensor.bytes().is_empty()) {
         return Ok(tensors);
     }
-    let (host, input_layouts) =
-        (Host { isa: Isa::best(), threads: 1 }, &vec![Layout::Plain; data.len()]);
+    let input_layouts = &vec![Layout::Plain; inputs.0.len()];
     let site = Site {
         inputs,
         outputs: &outputs,
@@ -32,7 +37,7 @@ pub fn evaluate(
     let kernel = op.prepare(&site, host);
     (kernel.run)(Call {
         cpu: &Cpu::new(host.isa, &Team::new(host.threads)),
-        inputs: Inputs(&|index| Some(data.get(index)?.as_ref()?.bytes())),
+        inputs: Inputs(&|index| data.0(index)),
         outputs: &mut Vec::from_iter(tensors.iter_mut().map(Tensor::bytes_mut)),
         scratch: &mut Buffer::zeroed(kernel.scratch)?,
     })?;

@@ -17,7 +17,7 @@ pub use attributes::{Attribute, Attributes};
 pub use builder::{Builder, Sink, Wire};
 pub use call::{Call, Host, HostRun, Inputs, Kernel, elements, elements_mut};
 pub use eager::{Eager, EagerCall};
-pub use evaluate::{evaluate, infer_with_values};
+pub use evaluate::{evaluate, evaluate_on, infer_with_values};
 pub use fact::{Fact, Operands, SMALL_CONSTANT, Value};
 pub use failure::failure;
 pub use families::*;

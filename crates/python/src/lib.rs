@@ -1,12 +1,15 @@
 //! The module `despina._native`. The package in `python/despina` gives it ONNX Runtime's interface.
 
 mod arrays;
+mod ctc;
 mod data;
 mod errors;
 mod session;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::ctc::CtcLoss;
     #[pymodule_export]
     use crate::session::{Flag, Session};
 

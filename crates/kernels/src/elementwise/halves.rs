@@ -7,11 +7,11 @@ use half::slice::HalfFloatSliceExt;
 use super::map_vectorized;
 use crate::Isa;
 
-pub(super) fn widen_bf16(isa: Isa, input: &[u8], output: &mut [u8]) {
+pub(crate) fn widen_bf16(isa: Isa, input: &[u8], output: &mut [u8]) {
     map_vectorized(isa, input, output, |bits: u16| u32::from(bits) << 16);
 }
 
-pub(super) fn narrow_bf16(isa: Isa, input: &[u8], output: &mut [u8]) {
+pub(crate) fn narrow_bf16(isa: Isa, input: &[u8], output: &mut [u8]) {
     const QUIET: u32 = 1 << 22;
     map_vectorized(isa, input, output, |x: f32| {
         let bits = x.to_bits();
@@ -20,14 +20,14 @@ pub(super) fn narrow_bf16(isa: Isa, input: &[u8], output: &mut [u8]) {
     });
 }
 
-pub(super) fn widen_f16(input: &[u8], output: &mut [u8]) {
+pub(crate) fn widen_f16(input: &[u8], output: &mut [u8]) {
     let (input, output) = (cast_slice::<_, f16>(input), cast_slice_mut::<_, f32>(output));
     #[cfg(target_arch = "x86_64")]
     let (input, output) = x86::whole_vectors(input, output, x86::widen);
     input.convert_to_f32_slice(output);
 }
 
-pub(super) fn narrow_f16(input: &[u8], output: &mut [u8]) {
+pub(crate) fn narrow_f16(input: &[u8], output: &mut [u8]) {
     let (input, output) = (cast_slice::<_, f32>(input), cast_slice_mut::<_, f16>(output));
     #[cfg(target_arch = "x86_64")]
     let (input, output) = x86::whole_vectors(input, output, x86::narrow);

@@ -6,7 +6,7 @@ mod angles;
 mod broadcast;
 mod convert;
 mod function;
-mod halves;
+pub(crate) mod halves;
 mod pairwise;
 mod power;
 mod random;

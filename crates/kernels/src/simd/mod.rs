@@ -30,7 +30,7 @@ macro_rules! intrinsics {
     )+};
 }
 #[cfg(target_arch = "x86_64")]
-pub(crate) use intrinsics;
+pub(crate) use {arithmetic, intrinsics};
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

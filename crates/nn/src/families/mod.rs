@@ -3,6 +3,7 @@
 pub mod activation;
 pub mod arithmetic;
 pub mod creation;
+pub mod ctc;
 pub mod indexing;
 pub mod logic;
 pub mod movement;

@@ -4,6 +4,7 @@
 mod activation;
 mod arithmetic;
 mod creation;
+mod ctc;
 mod indexing;
 mod logic;
 mod movement;
@@ -15,6 +16,7 @@ pub const FAMILIES: &[&[super::manual::Declaration]] = &[
     activation::DECLARATIONS,
     arithmetic::DECLARATIONS,
     creation::DECLARATIONS,
+    ctc::DECLARATIONS,
     indexing::DECLARATIONS,
     logic::DECLARATIONS,
     movement::DECLARATIONS,

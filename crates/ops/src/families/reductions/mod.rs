@@ -1,6 +1,7 @@
 //! Operators that work along axes: reductions, normalisations and losses.
 
 mod batch_norm;
+mod ctc;
 mod cumulative;
 mod determinant;
 mod group_norm;
@@ -21,6 +22,7 @@ use despina_tensor::{Result, error};
 use crate::builder::{Builder, Wire};
 use crate::registry::{MICROSOFT, Operator};
 pub use batch_norm::BatchNorm;
+pub use ctc::{CtcBatch, CtcGradient, CtcLoss};
 pub use group_norm::GroupNorm;
 pub use layer_norm::LayerNorm;
 use plain_norms::Lrn;
