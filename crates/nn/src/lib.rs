@@ -7,6 +7,7 @@ mod families;
 mod graph;
 mod operation;
 mod promotion;
+mod results;
 mod scalar;
 mod shapes;
 mod view;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use despina_ops::{View, Wire};
-use despina_tensor::{Result, ensure};
+use despina_tensor::{Element, Result, Tensor, ensure};
 
 use crate::Graph;
 
@@ -72,6 +72,24 @@ impl Graph<'_> {
             self.name(wire)
         );
         Ok(())
+    }
+
+    pub fn expect_rank(&self, wire: Wire, rank: usize) -> Result<()> {
+        let own = self.rank(wire)?;
+        ensure!(
+            own == rank,
+            InvalidInput,
+            "{} must have the rank {rank}, not {own}",
+            self.name(wire)
+        );
+        Ok(())
+    }
+
+    /// A list of constants that follow from the shapes.
+    pub(crate) fn table<T: Element>(&self, len: usize, entry: impl Fn(usize) -> T) -> Result<Wire> {
+        const LIMIT: usize = 1 << 24;
+        ensure!(len <= LIMIT, InvalidInput, "{len} places along an axis are more than {LIMIT}");
+        self.constant(Tensor::from_slice(&[len], &Vec::from_iter((0..len).map(entry)))?)
     }
 
     /// A stretch of one axis.

@@ -9,6 +9,14 @@ use super::parameter::Kind;
 
 const COMMAND: &str = "UPDATE_DOCS=1 cargo test -p despina-ascendcl manual";
 
+/// What a header declares beside its operators.
+const PLAIN_CALLS: [(&str, &str); 1] = [(
+    "trans_matmul_weight",
+    "/* The elements that such weights take after aclnnTransMatmulWeight. */\n\
+     aclnnStatus aclnnCalculateMatmulWeightSizeV2(\n    \
+     const aclIntArray *tensorShape, aclDataType dataType, uint64_t *weightTensorSize);\n\n",
+)];
+
 pub struct Declaration {
     pub stem: &'static str,
     pub name: &'static str,
@@ -26,8 +34,13 @@ impl Declaration {
         let Self { name, meaning, parameters, .. } = self;
         let meaning =
             self.twin_of().map_or(meaning.trim().into(), |of| format!("aclnn{of}, in place"));
-        let lines = parameters.iter().map(|(name, Kind { c_type, optional })| {
-            format!("    {c_type}{name},{}\n", if *optional { " /* may be NULL */" } else { "" })
+        let lines = parameters.iter().map(|(name, Kind { c_type, optional, refused })| {
+            let note = match (optional, refused) {
+                (_, true) => " /* not supported: must be NULL */",
+                (true, _) => " /* may be NULL */",
+                _ => "",
+            };
+            format!("    {c_type}{name},{note}\n")
         });
         format!(
             "/* {meaning}. */\n\
@@ -44,6 +57,7 @@ impl Declaration {
         let parameters = parameters.iter().map(|(name, kind)| {
             let mark = if kind.optional { "?" } else { "" };
             match kind.c_type.trim_start_matches("const ").trim_end_matches([' ', '*']) {
+                _ if kind.refused => format!("~~{name}~~"),
                 "aclTensor" => format!("{name}{mark}"),
                 other => format!("*{}* {name}{mark}", other.trim_start_matches("acl")),
             }
@@ -88,6 +102,9 @@ fn the_headers_are_up_to_date() {
     let (folder, mut stems) = (in_repository("include/aclnnop"), BTreeMap::<_, String>::new());
     for declaration in declarations() {
         *stems.entry(declaration.stem).or_default() += &declaration.prototypes();
+    }
+    for (stem, prototype) in PLAIN_CALLS {
+        *stems.entry(stem).or_default() += prototype;
     }
     let path = |stem: &str| folder.join(format!("aclnn_{stem}.h"));
     stems.iter().for_each(|(stem, prototypes)| check(&path(stem), &header(stem, prototypes)));

@@ -7,6 +7,7 @@ mod manual;
 mod operators;
 mod parameter;
 mod run;
+mod special;
 mod tensor;
 
 use crate::boundary::{Text, export};

@@ -43,6 +43,8 @@ impl Call<'_, '_> {
 pub struct Kind {
     pub c_type: &'static str,
     pub optional: bool,
+    /// Whether it must be null.
+    pub refused: bool,
 }
 
 pub trait Parameter: Sized {
@@ -67,7 +69,7 @@ macro_rules! parameters {
         impl Parameter for $type {
             type Given = $raw;
             #[cfg(test)]
-            const KIND: Kind = Kind { c_type: $c_type, optional: false };
+            const KIND: Kind = Kind { c_type: $c_type, optional: false, refused: false };
 
             fn bind($given: $raw, $name: &str, $call: &mut Call) -> Result<Self> {
                 $body

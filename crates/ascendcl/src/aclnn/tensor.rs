@@ -13,6 +13,7 @@ use crate::types::Tag;
 
 /// The formats that only name the axes: NCHW, NHWC, ND, HWCN, NDHWC, NCDHW, NC and NCL.
 const PLAIN_FORMATS: [i32; 8] = [0, 1, 2, 16, 27, 30, 35, 47];
+const FRACTAL_NZ: i32 = 29;
 
 pub struct AclTensor {
     pub dtype: Tag,
@@ -32,9 +33,18 @@ impl Object for AclTensor {
 
 impl AclTensor {
     pub fn view(&self) -> despina::Result<View> {
-        let format = self.format.0;
-        ensure!(PLAIN_FORMATS.contains(&format), Unsupported, "format {format} is not supported");
+        self.expect_plain_format()?;
         View::new(element_type(self.dtype)?, self.shape.clone(), self.strides.clone())
+    }
+
+    /// `aclnnTransMatmulWeight` leaves weights as they are, and programs then call them NZ. What a
+    /// program has itself cut into blocks has a storage shape of four axes or more.
+    pub fn expect_plain_format(&self) -> despina::Result<()> {
+        let format = self.format.0;
+        let only_named = format == FRACTAL_NZ && self.storage_shape.len() < 4;
+        let is_plain = only_named || PLAIN_FORMATS.contains(&format);
+        ensure!(is_plain, Unsupported, "format {format} is not supported");
+        Ok(())
     }
 
     /// From the data's address to the first element. It saturates.

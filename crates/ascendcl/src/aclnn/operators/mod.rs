@@ -3,11 +3,16 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod creation;
 mod ctc;
+mod image;
 mod indexing;
 mod logic;
 mod movement;
+mod normalization;
+mod product;
+mod reduction;
 mod rotary;
 mod unary;
 
@@ -15,11 +20,16 @@ mod unary;
 pub const FAMILIES: &[&[super::manual::Declaration]] = &[
     activation::DECLARATIONS,
     arithmetic::DECLARATIONS,
+    attention::DECLARATIONS,
     creation::DECLARATIONS,
     ctc::DECLARATIONS,
+    image::DECLARATIONS,
     indexing::DECLARATIONS,
     logic::DECLARATIONS,
     movement::DECLARATIONS,
+    normalization::DECLARATIONS,
+    product::DECLARATIONS,
+    reduction::DECLARATIONS,
     rotary::DECLARATIONS,
     unary::DECLARATIONS,
 ];
@@ -80,7 +90,8 @@ macro_rules! operators {
                             Argument::read(executor, "executor")?,
                         )};
                         executor::plan(SECOND, size, executor, Box::new(|call| {
-                            $(let $arg = <$type>::bind($arg, c_name(stringify!($arg)), call)?;)*
+                            $(#[allow(unused_variables, reason = "binding some is all their use")]
+                            let $arg = <$type>::bind($arg, c_name(stringify!($arg)), call)?;)*
                             let $g = call.graph;
                             $body
                         }))
