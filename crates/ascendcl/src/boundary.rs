@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 
-use despina_device::contain;
+use despina_tensor::contain;
 
 use crate::failure::{Result, failure, require};
 

@@ -1,9 +1,7 @@
 //! The CTC loss, for training.
 
 use despina_ops::{CtcBatch, CtcGradient, Fact, Inputs, Op, Operands, evaluate_on};
-use despina_tensor::{Result, Tensor, TensorView};
-
-use crate::contain;
+use despina_tensor::{Result, Tensor, TensorView, contain};
 
 /// The connectionist temporal classification loss of a batch, as PyTorch defines it.
 ///

@@ -37,8 +37,6 @@ mod options;
 mod session;
 mod ties;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 pub use ctc::CtcLoss;
 pub use despina_compiler::{
     Aipp, Axis, AxisRange, Format, GearKind, Gears, Interface, Metadata, Missing, Survey,
@@ -60,13 +58,4 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The default of [`Options::memory_limit`], in bytes.
 pub fn default_memory_limit() -> Result<usize> {
     Ok(Options::new().machine()?.memory_limit)
-}
-
-/// The last line of defence: a defect in the engine fails one call, and not the host process.
-fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(despina_tensor::error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
-    })
 }

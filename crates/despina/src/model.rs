@@ -10,11 +10,10 @@ use despina_compiler::{self as compiler, FusedGraph, ModelFile, Opened, Retained
 use despina_ops::Host;
 use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
-use despina_tensor::{Context, Error, ErrorKind, Result, ensure, error};
+use despina_tensor::{Context, Error, ErrorKind, Result, contain, ensure, error};
 
 use crate::{
     Axis, AxisRange, Format, Gears, Metadata, Options, Precision, Session, Survey, TensorInfo,
-    contain,
 };
 
 /// A checked and compiled `.onnx` or `.om` model. Opening one reads none of its large weights, and

@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicBool;
 
 use despina_runtime::{Memory, Stepwise, Watchers, WorkPool, execute};
 use despina_tensor::{
-    Container, Context, Datum, DatumView, Result, Tensor, TensorView, ensure, error,
+    Container, Context, Datum, DatumView, Result, Tensor, TensorView, contain, ensure, error,
 };
 
 use crate::ties::Ties;
-use crate::{Model, Observer, Options, TensorInfo, contain};
+use crate::{Model, Observer, Options, TensorInfo};
 
 /// A loaded model. Any number of threads may run it at once, and so may a child after `fork`.
 pub struct Session {

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 pub use event::Event;
 pub use memory::Region;
 pub use reports::{Listener, NoReport};
-pub use stream::{Fault, Job, Stop, Stream, contain};
+pub use stream::{Fault, Job, Stop, Stream};
 pub use transfer::{Side, Transfer};
 
 /// Whether `DESPINA_STRICT` asks for the mode that exposes a missing wait: streams hold work back,

@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use despina_tensor::{Error, Result, ensure, error};
+use despina_tensor::{Error, Result, contain, ensure, error};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{Region, is_strict};
@@ -257,13 +256,4 @@ impl Shared {
             self.progress.notify_all();
         }
     }
-}
-
-/// Turns a panic into an error.
-pub fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
-    })
 }

@@ -1,6 +1,7 @@
 //! The one error type of the engine.
 
 use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Whose fault an [`Error`] is, so that each door can choose its own status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +75,15 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
             Error::new(error.kind, format!("{}: {}", place(), error.message))
         })
     }
+}
+
+/// The last line of defence: a panic fails one call, and not the host process.
+pub fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(crate::error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
+    })
 }
 
 /// Builds an [`Error`] from an [`ErrorKind`] variant and a format string.

@@ -14,7 +14,7 @@ mod tensor;
 pub use datum::{Container, Datum, DatumView};
 pub use dim::{Bindings, Dim};
 pub use dtype::{DType, Element};
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, Result, contain};
 pub use memory::{ALIGNMENT, Buffer};
 pub use strided::{Layout, StridedView};
 pub use tensor::{Tensor, TensorView};
