@@ -1,17 +1,13 @@
 """What holds for every aclnn operator: views, overlap, null pointers, handles and executors."""
 
-import os
 import random
-import subprocess
 from ctypes import c_void_p
-from pathlib import Path
 
 import pytest
 import torch
 from aclnn_harness import INVALID, NULLPTR, AclError, T, check_refusal, library
 from torch import float32
 
-PROGRAMS = Path(__file__).parent / "programs"
 
 
 def random_view(rng, shape, written):
@@ -101,24 +97,3 @@ def test_an_integer_divisor_of_zero_fails_the_synchronise(dist):
     x = torch.arange(4)
     with library(dist).scope() as nn, pytest.raises(AclError, match="DivMod.*divided by zero"):
         nn.results("DivMod", [x, x, 2], [x])
-
-
-VALGRIND = ["valgrind", "-q", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full"]
-VALGRIND += ["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
-
-
-@pytest.mark.parametrize(
-    ("wrapper", "strict"),
-    [([], "0"), ([], "1"), (VALGRIND, "0")],
-    ids=["plain", "strict", "valgrind"],
-)
-def test_from_c(build_c, wrapper, strict):
-    command = [*wrapper, build_c(PROGRAMS / "aclnn.c")]
-    subprocess.run(command, env=os.environ | {"DESPINA_STRICT": strict}, check=True, timeout=300)
-
-
-@pytest.mark.parametrize("threads", ["1", "3"])
-def test_the_second_phase_allocates_nothing(build_c, threads):
-    program = build_c(PROGRAMS / "aclnn_allocations.c")
-    variables = os.environ | {"DESPINA_THREADS": threads, "DESPINA_STRICT": "1"}
-    subprocess.run(program, env=variables, check=True, timeout=300)

@@ -1,4 +1,4 @@
-"""The runtime and models, through the C programs in `programs/`."""
+"""The runtime, models and operators, through the C programs in `programs/`."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 from sample_models import identity, serialize, unsupported
+from system_tools import needs
 
 PROGRAMS = Path(__file__).parent / "programs"
 MODELS = Path(__file__).parents[2] / "crates/despina/tests/models"
@@ -19,7 +20,9 @@ MODELS = Path(__file__).parents[2] / "crates/despina/tests/models"
 VALGRIND = ["valgrind", "-q", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full"]
 VALGRIND += ["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
 MODES = {"plain": ([], "0"), "strict": ([], "1"), "valgrind": (VALGRIND, "0")}
-every_mode = pytest.mark.parametrize("mode", MODES)
+every_mode = pytest.mark.parametrize(
+    "mode", ["plain", "strict", pytest.param("valgrind", marks=needs("valgrind"))]
+)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +31,7 @@ def run(build_c):
         wrapper, strict = MODES[mode]
         command = [*wrapper, build_c(PROGRAMS / f"{program}.c"), *arguments]
         variables = os.environ | {"DESPINA_STRICT": strict} | variables
-        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
+        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, result.stderr
         return result
 
@@ -94,6 +97,16 @@ def test_a_forked_child_is_refused(run):
 def test_log(run):
     assert re.fullmatch(r"\[ERROR\] \S+:\d+ logs: 3 of a\\nb\n", run("runtime", "logs").stderr)
     assert "[INFO]" in run("runtime", "logs", ASCEND_GLOBAL_LOG_LEVEL="1").stderr
+
+
+@every_mode
+def test_operators(run, mode):
+    run("aclnn", mode=mode)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_an_operators_second_phase_allocates_nothing(run, threads):
+    run("aclnn_allocations", mode="strict", DESPINA_THREADS=threads)
 
 
 def one_to_one(nodes, x, y, **weights):

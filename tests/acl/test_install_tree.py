@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from sample_models import COLORS
+from system_tools import needs
 
 EXAMPLES = Path(__file__).parents[2] / "examples/acl"
 
@@ -19,7 +20,10 @@ def every_header(dist):
     return "".join(f"#include <{path.relative_to(dist / 'include')}>\n" for path in headers)
 
 
-@pytest.mark.parametrize("language", [["cc", "-xc", "-std=c99"], ["c++", "-xc++", "-std=c++11"]])
+@pytest.mark.parametrize(
+    "language",
+    [["cc", "-xc", "-std=c99"], pytest.param(["c++", "-xc++", "-std=c++11"], marks=needs("c++"))],
+)
 def test_headers_compile(dist, language):
     flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{dist}/include", "-"]
     subprocess.run([*language, *flags], input=every_header(dist) * 2, text=True, check=True)
@@ -48,7 +52,15 @@ def moved(dist, tmp_path_factory):
     return shutil.copytree(dist, tmp_path_factory.mktemp("moved") / "my tools", symlinks=True)
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param("pkg-config", marks=needs("pkg-config")),
+        pytest.param("cmake", marks=needs("make")),
+        pytest.param("toolkit", marks=needs("c++")),
+        "samples",
+    ],
+)
 def test_the_example_builds_against_a_tree_that_was_moved(moved, tmp_path, build):
     peer = onnxruntime.InferenceSession(COLORS)
     name, color = peer.get_inputs()[0].name, np.float32([[0.1, 0.2, 0.9]])

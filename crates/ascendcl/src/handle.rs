@@ -87,10 +87,6 @@ impl<T: Object> Handle<T> {
         self.id
     }
 
-    pub fn object(&self) -> &Arc<T> {
-        &self.object
-    }
-
     pub fn as_ptr(&self) -> *mut c_void {
         ptr::without_provenance_mut(self.id)
     }

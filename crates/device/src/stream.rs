@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use despina_tensor::{Error, Result, contain, ensure, error};
+use despina_tensor::{Error, Result, contain, ensure};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{Region, is_strict};

@@ -22,7 +22,6 @@ impl Planned {
 
 impl Job for Planned {
     fn run(&self, regions: &[Region]) -> despina::Result<()> {
-        regions.iter().try_for_each(Region::expect_live)?;
         let (regions, workspace) = regions.split_at(self.workspace);
         let workspace = workspace.first().map_or(&mut [][..], |workspace| {
             assert!(!regions.iter().any(|region| region.overlaps(workspace)));

@@ -17,7 +17,7 @@ pub(crate) fn on_images(
 ) -> Result<Wire> {
     let shape = g.shape(x);
     ensure!(
-        matches!(shape[..], [_, 1.., 1..] | [_, _, 1.., 1..]),
+        matches!(shape[..], [_, (1..), (1..)] | [_, _, (1..), (1..)]),
         InvalidInput,
         "{} must have 3 or 4 axes, of which the last two are not empty",
         g.name(x)
@@ -55,7 +55,7 @@ fn each_axis(
     sizes: &[i64],
     resize: impl Fn(Wire, usize, usize, usize) -> Result<Wire>,
 ) -> Result<Wire> {
-    let [height @ 1.., width @ 1..] = *sizes else {
+    let [height @ (1..), width @ (1..)] = *sizes else {
         bail!(InvalidInput, "outputSize {sizes:?} must be two positive numbers")
     };
     on_images(g, x, |x| {
