@@ -61,7 +61,11 @@ def ctc_loss(
     stored = log_probs.transpose(0, 1) if batch_first else log_probs
     losses = _Losses.apply(stored.contiguous(), targets.cpu(), batch)
     if reduction == "mean":
-        return (losses / torch.tensor(labels, dtype=wide, device="cpu").clamp(min=1)).mean().to(losses.dtype)
+        return (
+            (losses / torch.tensor(labels, dtype=wide, device="cpu").clamp(min=1))
+            .mean()
+            .to(losses.dtype)
+        )
     return losses.sum() if reduction == "sum" else losses
 
 

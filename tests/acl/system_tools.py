@@ -1,4 +1,4 @@
-"""Programs that a machine with only Rust, a C compiler and Python lacks. `.ci/run` installs them."""
+"""Programs that a developer's machine may lack. `.ci/run` installs them."""
 
 import shutil
 

@@ -9,7 +9,6 @@ from aclnn_harness import INVALID, NULLPTR, AclError, T, check_refusal, library
 from torch import float32
 
 
-
 def random_view(rng, shape, written):
     """Strides and an offset within 600 elements. A view that is only read may repeat elements."""
     strides, run = [0] * len(shape), rng.choice([1, 1, 2])

@@ -38,14 +38,19 @@ class Batch:
         """The losses, log alpha and the gradient. Outputs and workspaces start dirty."""
         flags = [self.blank, self.zero_infinity]
         with library(dist).scope() as nn:
-            forward = forward or nn.results("CtcLoss", [*self.inputs(), *flags], self.forward_outputs(), layout)
+            forward = forward or nn.results(
+                "CtcLoss", [*self.inputs(), *flags], self.forward_outputs(), layout
+            )
             arguments = [self.weights, *self.inputs(), *forward, *flags]
             return [*forward, *nn.results("CtcLossBackward", arguments, [self.log_probs], layout)]
 
     def pytorch(self):
         wide, flags = self.to(torch.float64), [self.blank, self.zero_infinity]
         forward = torch.ops.aten._ctc_loss(*wide.inputs(), *flags)
-        return [*forward, torch.ops.aten._ctc_loss_backward(wide.weights, *wide.inputs(), *forward, *flags)]
+        return [
+            *forward,
+            torch.ops.aten._ctc_loss_backward(wide.weights, *wide.inputs(), *forward, *flags),
+        ]
 
 
 def random_batch(frames, labels, classes, sigma=1, bias=0, blank=0):
@@ -70,7 +75,9 @@ def assert_agrees(dist, batch, dtype, layout="dense"):
     for sample, (frames, labels) in enumerate(zip(batch.frames, batch.labels, strict=True)):
         # PyTorch leaves these unset.
         want[1][sample, frames:] = want[1][sample, :, 2 * labels + 1 :] = -INF
-    want[1] = torch.nn.functional.pad(want[1], (0, log_alpha.shape[2] - want[1].shape[2]), value=-INF)
+    want[1] = torch.nn.functional.pad(
+        want[1], (0, log_alpha.shape[2] - want[1].shape[2]), value=-INF
+    )
     # The result is rounded once, after a few roundings for each frame that add up as a random walk.
     # In float64 the larger error is PyTorch's, whose roundings are of the loss's size.
     step = 2**-52 * want[0].max().item() if dtype == torch.float64 else 2**-23
@@ -128,7 +135,10 @@ def test_dense_tensors_are_not_copied(dist):
     batch = random_batch([200] * 2, [5] * 2, classes=500).to(torch.float32)
     forward = [torch.zeros(2), torch.zeros(2, 200, 500)]
     backward = [batch.weights, *batch.inputs(), *forward, 0, False, batch.log_probs]
-    for name, arguments in {"CtcLoss": [*batch.inputs(), 0, False, *forward], "CtcLossBackward": backward}.items():
+    for name, arguments in {
+        "CtcLoss": [*batch.inputs(), 0, False, *forward],
+        "CtcLossBackward": backward,
+    }.items():
         with library(dist).scope() as nn:
             size, executor = nn.plan(name, *arguments)
             nn.launch(name, size, executor)
@@ -172,7 +182,8 @@ REPORTS = {
     "returnn-1835-impossible-zeroed": (uniform(2, 2, [1, 1]), ZEROED, 0, [[0, 0]] * 2),
     "axlearn-211-repeats-need-a-blank": (uniform(3, 3, [1, 1, 2]), {}, INF, [[NAN] * 3] * 3),
     "warp-ctc-23-tensorflow-55405-underflow": (
-        uniform(1, 5, [1]), {"log_probs": ONE_LOW_LOGIT}, 150 + math.log(4), [[0.25, -1, 0.25, 0.25, 0.25]],
+        uniform(1, 5, [1]), {"log_probs": ONE_LOW_LOGIT}, 150 + math.log(4),
+        [[0.25, -1, 0.25, 0.25, 0.25]],
     ),
     "an-unused-class-is-ruled-out": (
         uniform(1, 3, [1]), {"log_probs": RULED_OUT}, math.log(2), [[0.5, -0.5, 0]],
@@ -216,7 +227,9 @@ def test_pytorch_193794_a_label_out_of_range_fails_the_synchronise(dist, target,
 def test_tensorflow_4193_twenty_thousand_frames(dist, dtype):
     batch = uniform(20_000, 5, [1, 2, 3, 4]).to(dtype)
     losses, _, gradient = batch.despina(dist)
-    assert_close(losses.item(), 20_000 * math.log(5) - math.log(math.comb(20_004, 8)), rtol=2e-7, atol=0)
+    assert_close(
+        losses.item(), 20_000 * math.log(5) - math.log(math.comb(20_004, 8)), rtol=2e-7, atol=0
+    )
     assert gradient.sum(2).abs().max() < 4 * torch.finfo(dtype).eps
     assert_agrees(dist, batch, dtype)
 
@@ -336,12 +349,18 @@ def test_a_wrong_shape_length_or_blank_is_161002(dist, name, parameter, value, m
 def test_the_example_learns_to_spell(build_c):
     program = build_c(Path(__file__).parents[2] / "examples" / "acl" / "ctc_loss.c")
     output = subprocess.check_output([program], text=True)
-    scores, target, want = torch.zeros(12, 5, dtype=torch.float64), torch.tensor([2, 1, 3, 3, 4]), []
+    scores, target, want = (
+        torch.zeros(12, 5, dtype=torch.float64),
+        torch.tensor([2, 1, 3, 3, 4]),
+        [],
+    )
     for _ in range(101):
         log_probs = scores.requires_grad_().log_softmax(1)
         loss = torch.nn.functional.ctc_loss(log_probs, target, [12], [5], reduction="sum")
         scores = (scores - torch.autograd.grad(loss, scores)[0]).detach()
         want.append(loss.item())
     # It prints four decimals.
-    assert [float(x) for x in re.findall(r"loss +(\S+)", output)] == pytest.approx(want[::20], abs=2e-4)
+    assert [float(x) for x in re.findall(r"loss +(\S+)", output)] == pytest.approx(
+        want[::20], abs=2e-4
+    )
     assert output.endswith('"hello"\n')

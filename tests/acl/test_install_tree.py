@@ -38,12 +38,14 @@ def test_the_library_exports_what_the_headers_declare(dist):
 
 
 BUILDS = {
-    "pkg-config": 'eval "cc $SOURCE/run_model.c -o run_model $(pkg-config --cflags --libs ascendcl)"',
+    "pkg-config": 'eval "cc $SOURCE/run_model.c -o run_model '
+    '$(pkg-config --cflags --libs ascendcl)"',
     "cmake": f'{cmake.CMAKE_BIN_DIR}/cmake "$SOURCE" && {cmake.CMAKE_BIN_DIR}/cmake --build .',
     "samples": 'cc "$SOURCE/run_model.c" -o run_model -I"$DDK_PATH/runtime/include" '
     '-L"$NPU_HOST_LIB" -lascendcl -lacl_cblas -lacl_dvpp',
-    "toolkit": 'c++ -xc++ "$SOURCE/run_model.c" -o run_model -I"$ASCEND_TOOLKIT_HOME/acllib/include" '
-    '-L"$ASCEND_TOOLKIT_HOME/lib64" -lnnopbase -lopapi -lacl_op_compiler',
+    "toolkit": 'c++ -xc++ "$SOURCE/run_model.c" -o run_model '
+    '-I"$ASCEND_TOOLKIT_HOME/acllib/include" -L"$ASCEND_TOOLKIT_HOME/lib64" '
+    "-lnnopbase -lopapi -lacl_op_compiler",
 }
 
 

@@ -77,7 +77,12 @@ def test_one_sample_without_a_batch_axis(reduction):
 def test_log_probs_in_any_order_and_with_gaps(order):
     log_probs, targets = batch()
     assert_same(log_probs.permute(order).contiguous().permute(order), targets, FRAMES, LABELS)
-    assert_same(log_probs.repeat_interleave(2, order[0])[(slice(None),) * order[0] + (slice(0, None, 2),)], targets, FRAMES, LABELS)
+    assert_same(
+        log_probs.repeat_interleave(2, order[0])[(slice(None),) * order[0] + (slice(0, None, 2),)],
+        targets,
+        FRAMES,
+        LABELS,
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
