@@ -31,6 +31,7 @@ TYPE_CODES = {
     **{torch.float32: 0, torch.float16: 1, torch.int8: 2, torch.int32: 3, torch.uint8: 4},
     **{torch.int16: 6, torch.uint16: 7, torch.uint32: 8, torch.int64: 9, torch.uint64: 10},
     **{torch.float64: 11, torch.bool: 12, torch.complex64: 16, torch.bfloat16: 27},
+    torch.int4: 29,
 }
 PLAIN_TYPES = {
     "bool": ctypes.c_bool,
@@ -69,6 +70,31 @@ class T:
         if dtype == torch.bool:
             return torch.randint(0, 2, self.shape).bool()
         return torch.randint(math.ceil(low), math.ceil(high), self.shape).to(dtype)
+
+
+def unit(*shape, dtype=None):
+    """Values so small that the rounding errors of a short sum stay within `TOLERANCES`."""
+    return T(*shape, dtype=dtype, within=(-1, 1))
+
+
+def whole(*shape):
+    """Small integers in the row's type. Long sums of them are exact, and many are equal."""
+    return lambda dtype: torch.randint(-2, 3, shape).to(dtype)
+
+
+def in_float64(function):
+    """A reference that computes in `float64`, and rounds once to the type of its first tensor."""
+
+    def convert(value, dtype):
+        if isinstance(value, tuple | list):
+            return [convert(item, dtype) for item in value]
+        return value.to(dtype) if torch.is_tensor(value) and value.is_floating_point() else value
+
+    def reference(first, *others):
+        dtype = (first[0] if isinstance(first, list) else first).dtype
+        return convert(function(*convert([first, *others], torch.float64)), dtype)
+
+    return reference
 
 
 class Row:

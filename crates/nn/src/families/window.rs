@@ -171,6 +171,30 @@ pub fn max_pool_indices(g: &Graph, x: Wire, window: &Window, round_up: bool) -> 
     })
 }
 
+/// For each tap of the window, a row with a 1 for each window whose largest element lies there.
+/// Rows are filled up with zeros to the length that callers allocate.
+pub fn max_pool_mask(g: &Graph, x: Wire, window: &Window, round_up: bool) -> Result<Wire> {
+    let indices = max_pool_indices(g, x, window, round_up)?;
+    let (shape, [down, across]) = (g.shape(indices), window.0);
+    let Some((channels, &[rows, columns])) = shape.split_last_chunk() else { unreachable!() };
+    let number = |value: i64| g.convert(value, DType::I64);
+    let tap = |coordinates: Wire, slide: Slide, places: &[usize]| {
+        let starts = g.table(places[0], |at| at as i64 * slide.stride - slide.padding[0])?;
+        let offsets = g.op("Sub", [coordinates, g.reshape(starts, places)?])?;
+        g.op("Div", [offsets, number(slide.dilation)?])
+    };
+    let width = number(g.shape(x)[shape.len() - 1] as i64)?;
+    let row = tap(g.op("Div", [indices, width])?, down, &[rows, 1])?;
+    let column = tap(g.op("Mod", [indices, width])?, across, &[columns])?;
+    let taps = g.op("Add", [g.op("Mul", [row, number(across.taps)?])?, column])?;
+
+    let (windows, count) = (rows * columns, (down.taps * across.taps) as usize);
+    let all = g.reshape(g.table(count, |tap| tap as i64)?, &[count, 1])?;
+    let mask = g.op("Equal", [g.reshape(taps, &[channels, &[1, windows]].concat())?, all])?;
+    let spare = (windows.div_ceil(16) + 1) * 32 - windows;
+    constant_pad(g, g.convert(mask, DType::I8)?, &[0, spare as i64], 0.into())
+}
+
 /// A column for each place of the window, with its elements from all the channels.
 pub fn unfold(g: &Graph, x: Wire, Window(slides): Window) -> Result<Wire> {
     on_images(g, x, |x| {

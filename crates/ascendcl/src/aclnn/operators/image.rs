@@ -56,6 +56,18 @@ operators! { |g|
         g.write_indices(indices, max_pool_indices(g, self_, &window, ceilMode)?)
     };
 
+    /// `F.max_pool2d`, and an `int8` mask `[N, C, kH * kW, (ceil(outH * outW / 16) + 1) * 32]`. Its
+    /// layout is Despina's own: a 1 at `[n, c, tap, window]` marks the largest element
+    "max_pool2d_with_indices" MaxPool2dWithMask(
+        self_: Tensor, kernelSize: Ints, stride: Ints, padding: Ints, dilation: Ints,
+        ceilMode: bool, out: Output, indices: Output
+    ) => {
+        let window = window(&kernelSize, &stride, &padding, &dilation)?;
+        g.expect_output_type(indices, DType::I8)?;
+        g.write(out, max_pool(g, self_, &window, ceilMode)?)?;
+        g.write(indices, max_pool_mask(g, self_, &window, ceilMode)?)
+    };
+
     /// `F.adaptive_avg_pool2d`
     "adaptive_avg_pool2d" AdaptiveAvgPool2d(self_: Tensor, outputSize: Ints, out: Output)
         => g.write(out, adaptive_avg_pool(g, self_, &outputSize)?);
