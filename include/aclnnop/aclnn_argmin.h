@@ -1,0 +1,26 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_ARGMIN_H
+#define DESPINA_ACLNNOP_ARGMIN_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `torch.argmin`. */
+aclnnStatus aclnnArgMinGetWorkspaceSize(
+    const aclTensor *self,
+    int64_t dim,
+    bool keepDim,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnArgMin(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,25 @@
+/* Made from the operators' declarations: UPDATE_DOCS=1 cargo test -p despina-ascendcl manual */
+#ifndef DESPINA_ACLNNOP_UPSAMPLE_NEAREST_2D_H
+#define DESPINA_ACLNNOP_UPSAMPLE_NEAREST_2D_H
+
+#include "../aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* `F.interpolate` in the mode `nearest`. */
+aclnnStatus aclnnUpsampleNearest2dGetWorkspaceSize(
+    const aclTensor *self,
+    const aclIntArray *outputSize,
+    aclTensor *out,
+    uint64_t *workspaceSize,
+    aclOpExecutor **executor);
+aclnnStatus aclnnUpsampleNearest2d(
+    void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
