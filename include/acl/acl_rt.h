@@ -137,6 +137,7 @@ aclError aclrtEventElapsedTime(float *ms, aclrtEvent startEvent, aclrtEvent endE
 /* A stream's callbacks run on the thread whose pthread_self() is threadId, one in each call of
  * aclrtProcessReport. Later work and a synchronise wait for an ACL_CALLBACK_BLOCK. */
 aclError aclrtSubscribeReport(uint64_t threadId, aclrtStream stream);
+/* The thread first gets to run the callbacks that are due. It fails if any had to be dropped. */
 aclError aclrtUnSubscribeReport(uint64_t threadId, aclrtStream stream);
 aclError aclrtLaunchCallback(aclrtCallback fn, void *userData, aclrtCallbackBlockType blockType,
                              aclrtStream stream);
@@ -149,7 +150,7 @@ uint32_t aclrtGetStreamIdFromExceptionInfo(const aclrtExceptionInfo *info);
 uint32_t aclrtGetTaskIdFromExceptionInfo(const aclrtExceptionInfo *info);
 uint32_t aclrtGetErrorCodeFromExceptionInfo(const aclrtExceptionInfo *info);
 
-/* Blocks start on a multiple of 64 bytes, and may be empty. */
+/* Blocks start on a multiple of 512 bytes, and may be empty. */
 aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtMallocAlign32(void **devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtMallocCached(void **devPtr, size_t size, aclrtMemMallocPolicy policy);

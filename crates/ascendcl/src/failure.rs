@@ -78,6 +78,15 @@ macro_rules! require {
 }
 pub(crate) use require;
 
+/// Takes every step. It fails with the first failure's code, and with all their messages.
+pub fn all_of(steps: impl Iterator<Item = Result>) -> Result {
+    let joined = steps.filter_map(Result::err).reduce(|first, next| Failure {
+        message: format!("{}; {}", first.message, next.message),
+        ..first
+    });
+    joined.map_or(Ok(()), Err)
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error.kind() {

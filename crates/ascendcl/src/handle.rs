@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 
 use crate::boundary::{Answer, Argument};
 use crate::failure::{Code, Failure, Result, require};
+use crate::lifecycle::expect_owner;
 
 /// No process has memory here, so a program that follows a handle stops at once.
 const FIRST: usize = 0x0de5_0000_0000_0000;
@@ -23,6 +24,8 @@ pub trait Object: Any + Send + Sync {
     const NAME: &str;
     /// The code for a handle that is not one of these.
     const WRONG: Code = Code::InvalidResourceHandle;
+    /// Whether it is of no use in a forked child.
+    const NEEDS_THREADS: bool = false;
 }
 
 struct Entry {
@@ -110,6 +113,9 @@ impl<T: Object> Argument for Handle<T> {
     type Raw = *const c_void;
 
     unsafe fn read(raw: Self::Raw, name: &'static str) -> Result<Self> {
+        if T::NEEDS_THREADS {
+            expect_owner()?;
+        }
         Self::find(raw.addr(), name)
     }
 }

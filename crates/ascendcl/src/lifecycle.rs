@@ -27,7 +27,7 @@ pub fn expect_running() -> Result {
     expect_owner()
 }
 
-fn expect_owner() -> Result {
+pub fn expect_owner() -> Result {
     let owner = OWNER.get().ok_or_else(|| failure!(Uninitialize, "aclInit has not been called"))?;
     // A child has none of the streams' threads, and would wait for them for ever.
     require!(

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use despina_tensor::{Result, error};
 use parking_lot::Mutex;
 
+use crate::stream::Gate;
 use crate::{Job, Region, Stop, Stream};
 
 /// It stands for the last place at which it was recorded. With none, it counts as reached.
@@ -37,6 +38,12 @@ impl Job for Mark {
     }
 }
 
+impl Gate for Mark {
+    fn needs_caller(&self) -> bool {
+        self.stream.waits_for_caller(self.position)
+    }
+}
+
 impl Event {
     fn mark(&self) -> Option<Mark> {
         self.0.lock().clone()
@@ -65,13 +72,15 @@ impl Event {
 
     /// Holds back what is launched on `stream` from now on.
     pub fn hold(&self, call: &'static str, stream: &Stream) -> Result<()> {
-        self.mark().map_or(Ok(()), |mark| stream.launch(call, Arc::new(mark), []))
+        self.mark().map_or(Ok(()), |mark| stream.submit_gate(call, Arc::new(mark)).map(drop))
     }
 
     /// When its stream got there.
     pub fn time(&self) -> Result<Instant> {
         let mark = self.mark().ok_or_else(|| error!(InvalidInput, "it was never recorded"))?;
         let time = mark.reached.0.get().copied();
-        time.ok_or_else(|| error!(InvalidInput, "its stream has not reached it; synchronise first"))
+        time.ok_or_else(|| {
+            error!(InvalidInput, "its stream has not reached it, or dropped it after a failure")
+        })
     }
 }

@@ -19,6 +19,8 @@ const POISON: u8 = 0xff;
 const QUARANTINE: usize = 256 << 20;
 /// As on an NPU, a block is rounded up to this, and then has as much again.
 const PADDING: usize = 32;
+/// Programs count on more than the 64 bytes that AscendCL promises: ggml on 128.
+const BLOCK_ALIGNMENT: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -38,6 +40,7 @@ struct Block {
     start: usize,
     /// As it was asked for, without padding.
     len: usize,
+    padded: usize,
     place: Place,
     freed: AtomicBool,
     /// How many queued tasks use it.
@@ -76,14 +79,16 @@ pub fn allocate(place: Place, len: usize, capacity: usize) -> Result<Region> {
         Ok(())
     };
     fits(0)?;
-    let mut buffer = Buffer::zeroed((len / PADDING * PADDING).saturating_add(2 * PADDING))?;
+    let padded = (len / PADDING * PADDING).saturating_add(2 * PADDING);
+    let mut buffer = Buffer::zeroed(padded.saturating_add(BLOCK_ALIGNMENT))?;
     if is_strict() {
         buffer.fill(POISON);
     }
     let block = Arc::new(Block {
-        start: buffer.as_mut_ptr().expose_provenance(),
+        start: buffer.as_mut_ptr().expose_provenance().next_multiple_of(BLOCK_ALIGNMENT),
         buffer,
         len,
+        padded,
         place,
         freed: AtomicBool::new(false),
         users: AtomicUsize::new(0),
@@ -130,7 +135,9 @@ impl Heap {
         }
         self.quarantine.push_back(block.start);
         self.quarantined_bytes += block.buffer.len();
-        while self.quarantined_bytes > if is_strict() { QUARANTINE } else { 0 } {
+        // The newest stays however large it is.
+        let limit = if is_strict() { QUARANTINE + block.buffer.len() } else { 0 };
+        while self.quarantined_bytes > limit {
             let oldest = self.quarantine.pop_front().and_then(|start| self.blocks.remove(&start));
             self.quarantined_bytes -= oldest.expect("a block in quarantine").buffer.len();
         }
@@ -141,7 +148,7 @@ impl Heap {
 pub fn find(address: usize, len: usize) -> Result<Option<Region>> {
     let heap = HEAP.read();
     let before = heap.blocks.range(..=address).next_back().map(|(_, block)| block);
-    let Some(block) = before.filter(|block| address - block.start < block.buffer.len()) else {
+    let Some(block) = before.filter(|block| address - block.start < block.padded) else {
         return Ok(None);
     };
     let (Block { place, len: size, .. }, offset) = (&**block, address - block.start);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use despina_tensor::{Error, Result, contain, ensure};
@@ -17,10 +17,18 @@ const DEPTH: usize = 4096;
 /// Room is made for this many regions for each task, so that a launch allocates nothing.
 const REGIONS: usize = 8;
 const STACK: usize = 8 << 20;
+/// How often a stream that is closing looks whether its callbacks are still being run.
+const TICK: Duration = Duration::from_millis(20);
 
 pub trait Job: Send + Sync {
     /// `regions` are those that it was launched with.
     fn run(&self, regions: &[Region]) -> Result<()>;
+}
+
+/// A job that waits for something outside its stream.
+pub(crate) trait Gate: Job {
+    /// Whether it stays shut for as long as the calling thread waits.
+    fn needs_caller(&self) -> bool;
 }
 
 /// The failure of a task.
@@ -46,9 +54,27 @@ impl fmt::Display for Fault {
 #[derive(Debug)]
 pub enum Stop {
     TimedOut,
-    /// The caller is the thread that would have to run a callback first.
+    /// The stream is behind a callback that the caller is running, or would have to run.
     Deadlock,
+    /// This many callbacks were dropped, because their thread did not ask for them.
+    Neglected(usize),
     Failed(Fault),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TimedOut => f.write_str("the time ran out"),
+            Self::Deadlock => f.write_str(
+                "it would wait for ever: the stream is behind a callback that only this thread can \
+                 run, or is running",
+            ),
+            Self::Neglected(count) => {
+                write!(f, "{count} callbacks never ran: their thread did not ask for them")
+            }
+            Self::Failed(fault) => fault.fmt(f),
+        }
+    }
 }
 
 struct Task {
@@ -62,6 +88,10 @@ struct Task {
 struct State {
     tasks: VecDeque<Task>,
     regions: VecDeque<Region>,
+    /// The unfinished tasks that are gates, with their positions.
+    gates: VecDeque<(u64, Arc<dyn Gate>)>,
+    /// The stream's own thread, on which the handler of a fault runs.
+    thread: Option<ThreadId>,
     submitted: u64,
     /// In strict mode a task may start only once somebody waits for it.
     released: u64,
@@ -133,10 +163,28 @@ impl Stream {
         job: Arc<dyn Job>,
         regions: impl IntoIterator<Item = Region>,
     ) -> Result<u64> {
+        self.enqueue(&mut self.0.state.lock(), call, job, regions)
+    }
+
+    pub(crate) fn submit_gate(&self, call: &'static str, gate: Arc<dyn Gate>) -> Result<u64> {
         let mut state = self.0.state.lock();
+        let position = self.enqueue(&mut state, call, gate.clone(), [])?;
+        state.gates.push_back((position, gate));
+        Ok(position)
+    }
+
+    fn enqueue(
+        &self,
+        state: &mut MutexGuard<State>,
+        call: &'static str,
+        job: Arc<dyn Job>,
+        regions: impl IntoIterator<Item = Region>,
+    ) -> Result<u64> {
         while state.tasks.len() >= DEPTH {
             let next = state.finished + 1;
-            self.0.reach(&mut state, next, None);
+            let stuck = MutexGuard::unlocked(state, || self.waits_for_caller(next));
+            ensure!(!stuck, InvalidInput, "the queue is full, and {}", Stop::Deadlock);
+            self.0.reach(state, next, None);
         }
         ensure!(!state.closed, InvalidInput, "the stream was destroyed");
         let before = state.regions.len();
@@ -146,7 +194,7 @@ impl Stream {
         state.submitted += 1;
         let position = state.submitted;
         if !is_strict() {
-            self.0.release(&mut state, position);
+            self.0.release(state, position);
         }
         Ok(position)
     }
@@ -168,6 +216,19 @@ impl Stream {
     /// Asking counts as waiting, so that a loop that polls ends in strict mode too.
     pub fn is_idle(&self) -> bool {
         self.reach(self.end(), Some(Duration::ZERO))
+    }
+
+    /// Whether the stream cannot get to `position` while the calling thread waits for it.
+    pub(crate) fn waits_for_caller(&self, position: u64) -> bool {
+        let state = self.0.state.lock();
+        if state.finished < position && state.thread == Some(thread::current().id()) {
+            return true;
+        }
+        let ahead = state.gates.iter().take_while(|(at, _)| *at <= position);
+        let ahead = Vec::from_iter(ahead.map(|(_, gate)| gate.clone()));
+        // A gate may ask another stream, which may be asking this one.
+        drop(state);
+        ahead.iter().any(|gate| gate.needs_caller())
     }
 
     pub(crate) fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<(), Stop> {
@@ -192,20 +253,27 @@ impl Stream {
     }
 
     /// Finishes what was launched, and ends the thread. It gives a failure that nobody has seen.
-    pub fn close(&self) -> Option<Fault> {
-        self.unsubscribe();
-        {
+    pub fn close(&self) -> Result<(), Stop> {
+        let end = {
             let mut state = self.0.state.lock();
-            (state.closed, state.released) = (true, state.submitted);
-            self.0.work.notify_one();
+            state.closed = true;
+            let end = state.submitted;
+            self.0.release(&mut state, end);
+            end
+        };
+        loop {
+            let is_over = self.waits_for_caller(end) || self.reach(end, Some(TICK));
+            if !self.hand_over_reports() || is_over {
+                break;
+            }
         }
+        let dropped = self.drop_subscription();
         let worker = self.0.worker.lock().take();
-        // The handler of a fault runs on that very thread, and may close the stream.
-        if let Some(worker) = worker.filter(|worker| worker.thread().id() != thread::current().id())
-        {
+        // A callback may close the stream that waits for it, which then finishes on its own.
+        if let Some(worker) = worker.filter(|_| !self.waits_for_caller(end)) {
             worker.join().ok();
         }
-        self.0.state.lock().fault.take()
+        self.0.state.lock().fault.take().map_or(dropped, |fault| Err(Stop::Failed(fault)))
     }
 }
 
@@ -235,6 +303,7 @@ impl Shared {
     fn serve(&self, on_fault: &dyn Fn(&Fault)) {
         let mut regions = Vec::with_capacity(DEPTH);
         let mut state = self.state.lock();
+        state.thread = Some(thread::current().id());
         loop {
             self.work
                 .wait_while(&mut state, |state| state.finished == state.released && !state.closed);
@@ -253,6 +322,7 @@ impl Shared {
             });
             state.fault = state.fault.take().or(fault);
             state.finished = task;
+            state.gates.pop_front_if(|(position, _)| *position == task);
             self.progress.notify_all();
         }
     }

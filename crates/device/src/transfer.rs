@@ -8,7 +8,7 @@ use std::sync::Arc;
 use despina_tensor::{Context, Result, ensure, error};
 
 use crate::memory::{self, Place};
-use crate::{Job, Region, Stream};
+use crate::{Job, Region, Stop, Stream};
 
 /// Where the caller says that an address is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,8 +120,8 @@ impl Transfer {
         ensure!(
             !must_wait || !stream.waits_for_caller(stream.end()),
             InvalidInput,
-            "a copy of ordinary host memory would wait for ever: the stream is behind a callback \
-             that only this thread can run"
+            "a copy of ordinary host memory waits for its stream, and {}",
+            Stop::Deadlock
         );
         let position = stream.submit(call, Arc::new(self), ends.into_iter().flatten())?;
         if must_wait {

@@ -28,8 +28,13 @@ static void lifecycle(char **unused) {
 
 static void forked(char **unused) {
     int status;
+    aclrtStream stream;
+    aclrtEvent event;
     start();
+    OK(aclrtCreateStream(&stream) || aclrtCreateEvent(&event) || aclrtRecordEvent(event, stream));
     if (fork() == 0) {
+        FAILS(aclrtSynchronizeEvent(event), ACL_ERROR_UNINITIALIZE, "forked after aclInit");
+        FAILS(aclrtDestroyStream(stream), ACL_ERROR_UNINITIALIZE, "forked after aclInit");
         FAILS(aclrtSynchronizeStream(NULL), ACL_ERROR_UNINITIALIZE, "forked after aclInit");
         _exit(0);
     }
@@ -108,7 +113,7 @@ static void copies(char **unused) {
     size_t available, total;
     start();
     char *a = on_device(12), *b = on_device(12), *empty = on_device(0);
-    CHECK((uintptr_t)a % 64 == 0 && empty && empty != a);
+    CHECK((uintptr_t)a % 512 == 0 && empty && empty != a);
     OK(aclrtGetMemInfo(ACL_HBM_MEM, &available, &total));
     CHECK(total - available == 24);
     OK(aclrtMallocHost((void **)&pinned, 12));

@@ -132,8 +132,60 @@ static void callbacks(char **unused) {
     CHECK(count == 1);
 
     OK(aclrtLaunchCallback(count_up, &count, ACL_CALLBACK_BLOCK, stream));
-    FAILS(aclrtDestroyStream(stream), ACL_ERROR_RT_AICORE_EXCEPTION, "before the callback ran");
+    FAILS(aclrtDestroyStream(stream), ACL_ERROR_RT_REPORT_TIMEOUT, "before the callback ran");
     CHECK(count == 1);
+    finish();
+}
+
+static void *listen_without_timeout(void *unused) {
+    while (aclrtProcessReport(-1) == ACL_SUCCESS && calls < CALLBACKS) {
+    }
+    return NULL;
+}
+
+static void last_callbacks(char **unused) {
+    aclrtStream stream;
+    start();
+    for (int blocks = 0; blocks <= 1; blocks++) {
+        calls = 0;
+        CHECK(!pthread_create(&listener, NULL, listen_without_timeout, NULL));
+        OK(aclrtCreateStream(&stream) || aclrtSubscribeReport((uint64_t)listener, stream));
+        for (int index = 0; index < CALLBACKS; index++) {
+            OK(aclrtLaunchCallback(note_turn, &turns[index], (aclrtCallbackBlockType)blocks, stream));
+        }
+        OK(aclrtDestroyStream(stream));
+        CHECK(!pthread_join(listener, NULL) && calls == CALLBACKS);
+    }
+
+    /* That thread is gone. */
+    OK(aclrtSubscribeReport((uint64_t)listener, NULL));
+    OK(aclrtLaunchCallback(count_up, &calls, ACL_CALLBACK_NO_BLOCK, NULL) || aclrtSynchronizeStream(NULL));
+    FAILS(aclrtUnSubscribeReport((uint64_t)listener, NULL), ACL_ERROR_RT_REPORT_TIMEOUT, "1 callbacks never ran");
+    finish();
+}
+
+static void destroy_own_stream(void *stream) {
+    FAILS(aclrtSynchronizeStream(stream), ACL_ERROR_INVALID_PARAM, "for ever");
+    OK(aclrtDestroyStream(stream));
+}
+
+static void deadlocks(char **unused) {
+    int opened = 0, queued = 0;
+    aclrtEvent event;
+    start();
+    char *byte = on_device(1);
+    aclrtStream stream = gated_stream(&opened);
+    OK(aclrtCreateEvent(&event) || aclrtRecordEvent(event, stream) || aclrtStreamWaitEvent(NULL, event));
+    FAILS(aclrtSynchronizeStream(NULL), ACL_ERROR_INVALID_PARAM, "for ever");
+    while (aclrtMemsetAsync(byte, 1, 0, 1, stream) == ACL_SUCCESS) {
+        queued++;
+    }
+    CHECK(queued > 4000 && strstr(aclGetRecentErrMsg(), "the queue is full"));
+    OK(aclrtProcessReport(-1) || aclrtSynchronizeDevice());
+
+    OK(aclrtLaunchCallback(destroy_own_stream, stream, ACL_CALLBACK_BLOCK, stream) || aclrtProcessReport(-1));
+    FAILS(aclrtSynchronizeStream(stream), ACL_ERROR_RT_INVALID_HANDLE, "destroyed");
+    OK(aclrtDestroyEvent(event) || aclrtFree(byte));
     finish();
 }
 
@@ -171,15 +223,18 @@ static void missing_wait(char **unused) {
 
     /* The address is not given out again, so the second free is still seen. */
     OK(aclrtFree(bytes));
-    char *next = on_device(4);
+    char *next = on_device(4), *large = on_device(260 << 20);
     FAILS(aclrtFree(bytes), ACL_ERROR_RT_MEMORY_FREE, "was freed");
+    OK(aclrtFree(large));
+    CHECK((bytes = on_device(260 << 20)) != large && !aclrtFree(bytes));
     OK(aclrtFree(next) || aclrtFreeHost(pinned) || aclrtDestroyStream(other));
     finish();
 }
 
 int main(int argc, char **argv) {
     const Scenario all[] = {
-        SCENARIO(asynchrony), SCENARIO(events), SCENARIO(callbacks), SCENARIO(long_queue), SCENARIO(missing_wait),
+        SCENARIO(asynchrony), SCENARIO(events), SCENARIO(callbacks), SCENARIO(last_callbacks),
+        SCENARIO(deadlocks),  SCENARIO(long_queue), SCENARIO(missing_wait),
     };
     run_scenario(argv, all, COUNT(all));
     return 0;

@@ -3,9 +3,9 @@
 use despina_device::{Listener, NoReport};
 
 use super::LaunchStream;
-use super::stream::AnyStream;
+use super::stream::{AnyStream, stopped};
 use crate::boundary::{Address, Callback, Timeout, export};
-use crate::failure::{failure, require};
+use crate::failure::{Code, failure, require};
 use crate::lifecycle::expect_running;
 
 export! {
@@ -20,8 +20,7 @@ export! {
             RtThreadSubscribe,
             "thread {threadId} is not subscribed to the stream"
         );
-        stream.unsubscribe();
-        Ok(())
+        stream.unsubscribe().map_err(|stop| stopped(stop, Code::RtReportTimeout))
     }
 
     fn aclrtLaunchCallback(function: Callback, userData: Address, blockType: u32, stream: LaunchStream) {

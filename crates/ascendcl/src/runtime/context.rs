@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::device::{Device, default_context};
 use super::stream::Stream;
 use crate::boundary::{Out, export};
-use crate::failure::{Code, Result, failure, require};
+use crate::failure::{Code, Result, all_of, failure, require};
 use crate::handle::{Handle, Object, Owned};
 use crate::lifecycle::expect_running;
 
@@ -21,6 +21,7 @@ pub struct Context {
 impl Object for Context {
     const NAME: &str = "aclrtContext";
     const WRONG: Code = Code::RtInvalidHandle;
+    const NEEDS_THREADS: bool = true;
 }
 
 thread_local! {
@@ -59,7 +60,7 @@ impl Context {
     pub fn end(context: &Handle<Self>) -> Result {
         let streams = Handle::<Stream>::all().into_iter();
         let own = streams.filter(|stream| stream.context == context.id());
-        own.map(|stream| stream.close()).fold(Ok(()), Result::and).and(context.destroy())
+        all_of(own.map(|stream| stream.close())).and(context.destroy())
     }
 }
 

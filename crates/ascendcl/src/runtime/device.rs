@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Context;
 use super::stream::{Stream, stopped};
 use crate::boundary::{Argument, Out, Timeout, export};
-use crate::failure::{Code, Result, failure, require};
+use crate::failure::{Code, Result, all_of, failure, require};
 use crate::handle::Handle;
 use crate::lifecycle::expect_running;
 
@@ -86,16 +86,15 @@ fn reset(device: usize, force: bool) -> Result {
 /// Finishes all work, and ends every stream's thread.
 pub fn shut_down() -> Result {
     IN_USE.lock().clear();
-    Handle::<Context>::all().iter().map(Context::end).fold(Ok(()), Result::and)
+    all_of(Handle::<Context>::all().iter().map(Context::end))
 }
 
 fn synchronize(timeout: Timeout) -> Result {
     let device = Context::current()?.device;
     let streams = Handle::<Stream>::all().into_iter().filter(|stream| stream.device == device);
-    streams
-        .map(|stream| stream.queue.synchronize(timeout.0))
-        .fold(Ok(()), Result::and)
-        .map_err(|stop| stopped(stop, Code::RtStreamSyncTimeout))
+    all_of(streams.map(|stream| {
+        stream.queue.synchronize(timeout.0).map_err(|stop| stopped(stop, Code::RtStreamSyncTimeout))
+    }))
 }
 
 fn check_peer(peer: &Device) -> Result {

@@ -18,6 +18,7 @@ const KNOWN_FLAGS: u32 = 1 | 2 | 8;
 impl Object for Event {
     const NAME: &str = "aclrtEvent";
     const WRONG: Code = Code::RtInvalidHandle;
+    const NEEDS_THREADS: bool = true;
 }
 
 fn create(event: &Out<*mut c_void>, flag: u32) -> Result {

@@ -16,7 +16,11 @@ impl Object for Fault {
 }
 
 pub fn code(fault: &Fault) -> Code {
-    if fault.call.starts_with("aclmdl") { Code::RtModelExecute } else { Code::RtAicoreException }
+    match fault.call {
+        "aclrtLaunchCallback" => Code::RtReportTimeout,
+        call if call.starts_with("aclmdl") => Code::RtModelExecute,
+        _ => Code::RtAicoreException,
+    }
 }
 
 pub fn has_handler() -> bool {

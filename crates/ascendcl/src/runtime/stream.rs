@@ -23,6 +23,7 @@ pub struct Stream {
 impl Object for Stream {
     const NAME: &str = "aclrtStream";
     const WRONG: Code = Code::RtInvalidHandle;
+    const NEEDS_THREADS: bool = true;
 }
 
 impl Stream {
@@ -39,25 +40,18 @@ impl Stream {
     }
 
     pub fn close(&self) -> Result {
-        self.queue.close().map_or(Ok(()), |fault| Err(fault.into()))
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self { code: exception::code(&fault), message: fault.to_string() }
+        self.queue.close().map_err(|stop| stopped(stop, Code::RtStreamSyncTimeout))
     }
 }
 
 pub fn stopped(stop: Stop, timeout: Code) -> Failure {
-    match stop {
-        Stop::Failed(fault) => fault.into(),
-        Stop::TimedOut => Failure { code: timeout, message: "the time ran out".into() },
-        Stop::Deadlock => failure!(
-            InvalidParam,
-            "it would wait for ever: the stream is behind a callback that only this thread can run"
-        ),
-    }
+    let code = match &stop {
+        Stop::Failed(fault) => exception::code(fault),
+        Stop::TimedOut => timeout,
+        Stop::Deadlock => Code::InvalidParam,
+        Stop::Neglected(_) => Code::RtReportTimeout,
+    };
+    Failure { code, message: stop.to_string() }
 }
 
 /// A stream of any context that is still there.
