@@ -59,7 +59,9 @@ def test_runtime(run, scenario, mode):
 
 
 @every_mode
-@pytest.mark.parametrize("scenario", ["asynchrony", "events", "callbacks", "long_queue"])
+@pytest.mark.parametrize(
+    "scenario", ["asynchrony", "events", "callbacks", "last_callbacks", "deadlocks", "long_queue"]
+)
 def test_streams(run, scenario, mode):
     run("streams", scenario, mode=mode)
 
@@ -125,12 +127,18 @@ ROW_SUMS = one_to_one(
 PLACES = one_to_one(
     [helper.make_node("NonZero", ["x"], ["y"])], (TensorProto.FLOAT, [4]), (TensorProto.INT64, None)
 )
-LOOKUP = one_to_one(
-    [helper.make_node("Gather", ["table", "x"], ["y"], "lookup")],
-    (TensorProto.INT64, [1]),
-    (TensorProto.FLOAT, [1]),
-    table=np.float32([10, 20, 30]),
-)
+
+
+def lookup(*table):
+    nodes = [
+        helper.make_node("Gather", ["table", "x"], ["found"], "lookup"),
+        # So that it needs work memory.
+        helper.make_node("ReduceMax", ["found"], ["y"]),
+    ]
+    x, y = (TensorProto.INT64, [1]), (TensorProto.FLOAT, [1])
+    return one_to_one(nodes, x, y, table=np.float32(table))
+
+
 SCENARIOS = {
     "fixed": (ROW_SUMS, "--input_shape=x:4,2,5,6", "--input_format=NCHW"),
     "buffer_mistakes": (ROW_SUMS, "--input_shape=x:4,2,5,6"),
@@ -140,7 +148,8 @@ SCENARIOS = {
     "range": (ROW_SUMS, "--input_shape_range=x:[1~4,2,5,2~6]"),
     "open_shape": (ROW_SUMS, "--input_shape=x:-1,2,-1,-1"),
     "sized_by_data": (PLACES,),
-    "failures": (LOOKUP,),
+    "failures": (lookup(10, 20, 30),),
+    "after_failures": (lookup(10, 20, 30),),
 }
 
 
@@ -148,6 +157,10 @@ SCENARIOS = {
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_models(run, atc, scenario, mode):
     run("models", scenario, atc(*SCENARIOS[scenario]), mode=mode)
+
+
+def test_only_loads_of_one_model_share_weight_memory(run, atc):
+    run("models", "shared_weights", atc(lookup(10, 20, 30)), atc(lookup(1, 2, 3), name="other"))
 
 
 @every_mode

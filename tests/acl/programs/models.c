@@ -1,5 +1,7 @@
 /* Descriptions, gears, ranges and failures. Most scenarios take a model that gives the sums of the
  * rows of its input x, of shape [N, 2, H, W], as its output y, of shape [N, 2, H]. */
+#include <pthread.h>
+
 #include "check.h"
 
 typedef struct {
@@ -317,6 +319,65 @@ static void failures(char **path) {
     finish();
 }
 
+static aclrtStream failing[2];
+
+static void wait_in_handler(aclrtExceptionInfo *info) {
+    int32_t id;
+    OK(aclrtStreamGetId(failing[0], &id));
+    aclrtStream own = failing[aclrtGetStreamIdFromExceptionInfo(info) != (uint32_t)id];
+    FAILS(aclrtSynchronizeStream(own), ACL_ERROR_INVALID_PARAM, "for ever");
+}
+
+static void never_called(void *unused) { CHECK(0); }
+
+static void after_failures(char **path) {
+    Model model = load(*path);
+    upload(buffer_address(model.inputs, 0), &(int64_t){9}, 8);
+    OK(aclrtSetExceptionInfoCallback(wait_in_handler) || aclrtCreateStream(&failing[0]) || aclrtCreateStream(&failing[1]));
+    for (int index = 0; index < 2; index++) {
+        OK(aclmdlExecuteAsync(model.id, model.inputs, model.outputs, failing[index]));
+    }
+    FAILS(aclrtSynchronizeDevice(), ACL_ERROR_RT_MODEL_EXECUTE, "; aclmdlExecuteAsync, task 1");
+
+    /* A callback that is dropped is not waited for afterwards. */
+    aclrtStream stream = failing[0];
+    OK(aclrtSetStreamFailureMode(stream, ACL_STOP_ON_FAILURE) || aclrtSubscribeReport((uint64_t)pthread_self(), stream));
+    OK(aclmdlExecuteAsync(model.id, model.inputs, model.outputs, stream));
+    OK(aclrtLaunchCallback(never_called, NULL, ACL_CALLBACK_BLOCK, stream));
+    FAILS(aclrtSynchronizeStreamWithTimeout(stream, 100000), ACL_ERROR_RT_MODEL_EXECUTE, "lookup");
+    OK(aclrtSynchronizeStream(stream) || aclrtDestroyStream(stream) || aclrtDestroyStream(failing[1]));
+    unload(model);
+    finish();
+}
+
+/* The two models look their input up in different tables. */
+static void shared_weights(char **paths) {
+    enum { SIZE = 1 << 16 };
+    const aclError invalid = ACL_ERROR_INVALID_PARAM;
+    uint32_t first, twin, other;
+    float y;
+    start();
+    char *work = on_device(SIZE), *weights = on_device(SIZE);
+    OK(aclmdlLoadFromFileWithMem(paths[0], &first, work, SIZE, weights, SIZE));
+    OK(aclmdlLoadFromFileWithMem(paths[0], &twin, work, SIZE, weights, SIZE) || aclmdlUnload(twin));
+    FAILS(aclmdlLoadFromFileWithMem(paths[1], &other, weights, SIZE, NULL, 0), invalid, "another model's weights");
+    FAILS(aclmdlLoadFromFileWithMem(paths[1], &other, NULL, 0, work, SIZE), invalid, "another model's work");
+    Model model = describe(first);
+    upload(buffer_address(model.inputs, 0), &(int64_t){1}, 8);
+    OK(aclmdlExecute(first, model.inputs, model.outputs));
+    download(&y, buffer_address(model.outputs, 0), 4);
+    CHECK(y == 20);
+
+    OK(aclmdlLoadFromFileWithMem(paths[1], &other, work, SIZE, weights, SIZE));
+    FAILS(aclmdlExecute(first, model.inputs, model.outputs), ACL_ERROR_RT_MODEL_EXECUTE, "another model was loaded");
+    OK(aclmdlExecute(other, model.inputs, model.outputs) || aclmdlUnload(other));
+    download(&y, buffer_address(model.outputs, 0), 4);
+    CHECK(y == 2);
+    unload(model);
+    OK(aclrtFree(work) || aclrtFree(weights));
+    finish();
+}
+
 /* Prints what the query and the load say. */
 static void refused(char **path) {
     size_t work_size, weight_size;
@@ -335,7 +396,7 @@ int main(int argc, char **argv) {
     const Scenario all[] = {
         SCENARIO(fixed), SCENARIO(buffer_mistakes), SCENARIO(batch_gears),   SCENARIO(image_gears),
         SCENARIO(dims_gears), SCENARIO(range),      SCENARIO(open_shape),    SCENARIO(sized_by_data),
-        SCENARIO(failures),   SCENARIO(refused),
+        SCENARIO(failures),   SCENARIO(after_failures), SCENARIO(shared_weights), SCENARIO(refused),
     };
     run_scenario(argv, all, COUNT(all));
     return 0;

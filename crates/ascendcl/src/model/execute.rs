@@ -188,6 +188,7 @@ impl Run {
     }
 
     fn compute(&self, observer: Option<&mut dyn Observer>) -> despina::Result<()> {
+        self.model.weights.iter().try_for_each(|weights| weights.expect_intact())?;
         let infos = self.model.session.model().inputs();
         let inputs =
             infos.iter().zip(&self.shapes).zip(&self.inputs).map(|((info, shape), region)| {

@@ -11,6 +11,7 @@ use despina_tensor::Context as _;
 use parking_lot::{Mutex, RwLock};
 
 use super::signature::Signature;
+use super::weights::Weights;
 use crate::boundary::{Address, Argument, Out, Text, export};
 use crate::failure::{Result, failure, require};
 use crate::runtime::Context;
@@ -20,7 +21,7 @@ pub struct Loaded {
     pub signature: Arc<Signature>,
     pub work: Work,
     /// If the program supplied it.
-    pub weights: Option<Region>,
+    pub weights: Option<Arc<Weights>>,
 }
 
 pub enum Work {
@@ -47,7 +48,8 @@ impl Loaded {
     /// The memory that the program supplied, by its role.
     pub fn supplied(&self) -> impl Iterator<Item = (&'static str, &Region)> {
         let work = if let Work::Supplied(work) = &self.work { Some(work) } else { None };
-        let both = [("the work memory", work), ("the weight memory", self.weights.as_ref())];
+        let weights = self.weights.as_ref().map(|weights| &weights.region);
+        let both = [("the work memory", work), ("the weight memory", weights)];
         both.into_iter().filter_map(|(role, region)| Some((role, region?)))
     }
 }
@@ -142,20 +144,11 @@ fn supplied(
     Ok(Some(memory::device(address, needed)?))
 }
 
-struct WeightMemory(Region);
-
-impl AsRef<[u8]> for WeightMemory {
-    fn as_ref(&self) -> &[u8] {
-        // SAFETY: the program has handed the memory over until it unloads the model.
-        unsafe { self.0.bytes() }
-    }
-}
-
-impl AsMut<[u8]> for WeightMemory {
-    fn as_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as above.
-        unsafe { self.0.bytes_mut() }
-    }
+fn is_work_memory(region: &Region) -> bool {
+    let models = MODELS.read();
+    models
+        .values()
+        .any(|model| matches!(&model.work, Work::Supplied(work) if work.overlaps(region)))
 }
 
 pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Result {
@@ -167,9 +160,15 @@ pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Resul
         let weights = supplied("weight", weights, || Ok(model.weight_size()))?;
         let overlap = work.as_ref().zip(weights.as_ref()).is_some_and(|(a, b)| a.overlaps(b));
         require!(!overlap, InvalidParam, "the work memory overlaps the weight memory");
-        let session = match &weights {
-            Some(weights) => model.load_in(WeightMemory(weights.clone()))?,
-            None => model.load()?,
+        let takes_weights = work.as_ref().is_some_and(Weights::any_in);
+        require!(!takes_weights, InvalidParam, "the work memory holds another model's weights");
+        let takes_work = weights.as_ref().is_some_and(is_work_memory);
+        require!(!takes_work, InvalidParam, "the weight memory is another model's work memory");
+        let (session, weights) = match weights {
+            Some(region) => {
+                Weights::load(model, region).map(|(session, own)| (session, Some(own)))?
+            }
+            None => (model.load()?, None),
         };
         let work = work.map_or(Work::Own(Buffer::zeroed(0)?.into()), Work::Supplied);
         Ok(Loaded { session, signature, work, weights })

@@ -8,3 +8,4 @@ mod failed_node;
 mod gears;
 mod load;
 mod signature;
+mod weights;
