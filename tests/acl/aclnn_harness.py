@@ -175,7 +175,7 @@ class Library:
         self.signatures, self.optional = {}, set()
         for name, text in re.findall(r"aclnn(\w+)GetWorkspaceSize\((.*?)\)", headers, re.S):
             self.signatures[name] = re.findall(r"^ +(.*?) ?(\w+),", text, re.M)[:-1]
-            self.optional |= {(name, x) for x in re.findall(r"(\w+), /\* may be NULL", text)}
+            self.optional |= {(name, x) for x in re.findall(r"(\w+), /\* .* be NULL", text)}
 
     def call(self, name, *arguments):
         if code := getattr(self.c, name)(*arguments):

@@ -125,7 +125,11 @@ def bilinear(x, size, align, *scales):
 @rows(
     *[
         Exact("UpsampleNearest2d", F.interpolate, T(2, 3, 7, 6, within=(0, 99)), size, types=types)
-        for size, types in [([14, 18], (float32, uint8)), ([3, 47], (float16,)), ([7, 6], WIDTHS[:1])]
+        for size, types in [
+            ([14, 18], (float32, uint8)),
+            ([3, 47], (float16,)),
+            ([7, 6], WIDTHS[:1]),
+        ]
     ],
     Exact("UpsampleNearest2d", F.interpolate, T(0, 3, 7, 6), [2, 2]),
     *[

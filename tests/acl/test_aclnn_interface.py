@@ -47,6 +47,19 @@ def test_a_tensor_can_be_transposed_onto_itself(dist):
         assert torch.equal(nn.read(placed), x.T)
 
 
+def test_a_tensor_given_twice_counts_as_an_overlap_before_it_has_data(dist):
+    with library(dist).scope() as nn:
+        later, placed = nn.tensor(None, float32, [4, 4]), nn.place(torch.ones(4, 4))
+        assert nn.plan("Neg", later, later)[0] == nn.plan("Neg", placed, placed)[0] > 0
+
+
+def test_an_output_may_add_leading_axes_of_size_one(dist):
+    x = torch.arange(6.0).reshape(2, 3)
+    with library(dist).scope() as nn:
+        assert torch.equal(nn.results("Neg", [x], [x[None, None]], "gaps")[0], -x[None, None])
+    check_refusal(dist, "Neg", [x, T(2, 3, 1)], r"out must have the shape \[2, 3\]")
+
+
 def test_dense_tensors_need_no_workspace(dist):
     with library(dist).scope() as nn:
         x, y = (nn.tensor(None, float32, [1 << 20, 1 << 20]) for _ in "xy")
@@ -58,8 +71,9 @@ def test_dense_tensors_need_no_workspace(dist):
     [
         ({"strides": [0, 1]}, "out: it cannot be written"),
         ({"strides": [1, 1]}, "out: it cannot be written"),
+        ({"strides": [4, 2]}, "out: it cannot be written"),
         ({"strides": [1 << 62, 1]}, "out: the strides .* overflow"),
-        ({"form": 29}, "out: format 29 is not supported"),
+        ({"form": 3}, "out: format 3 is not supported"),
         ({"dtype": torch.complex64}, "out: data type 16 is not supported"),
     ],
 )
@@ -76,7 +90,10 @@ def test_every_pointer_of_every_operator_is_checked(dist):
         valid = {"aclTensor *": tensor, "aclTensorList *": [], "aclIntArray *": [], "char *": ""}
         valid |= {"aclDataType": float32}
         for name, signature in nn.signatures.items():
-            values = [valid.get(c_type.removeprefix("const "), 0) for c_type, _ in signature]
+            values = [
+                None if (name, parameter) in nn.optional else valid.get(c.removeprefix("const "), 0)
+                for c, parameter in signature
+            ]
             for index, (c_type, parameter) in enumerate(signature):
                 cases = {} if "*" not in c_type or "char" in c_type else {INVALID: wrong}
                 if "*" in c_type and (name, parameter) not in nn.optional:

@@ -51,6 +51,7 @@ def total(*tensors):
     *[accumulated("ProdDim", torch.prod, T(3, 4, 5), 1, True, to=t) for t in ALL],
     *[accumulated("Cumsum", torch.cumsum, COUNTS, -2, to=t) for t in ALL],
     accumulated("Cumsum", torch.cumsum, COUNTS, 2, to=int64, types=(torch.bool, int8)),
+    accumulated("Cumsum", torch.cumsum, torch.full((100_000,), 0.1), 0, to=float32),
     accumulated("Cumsum", torch.cumsum, T(), 0, to=float32),
     accumulated("Cumsum", torch.cumsum, T(2, 0), 1, to=float32),
     Row("Sum", in_float64(total), [X, unit(4, 1), unit(5), X]),

@@ -244,7 +244,8 @@ def test_a_needed_class_with_a_logit_of_minus_1e30_gives_no_nan(dist):
     batch.log_probs[..., 2] = -1e30
     losses, _, gradient = batch.despina(dist)
     assert_close(losses, torch.tensor([1e30]))
-    assert_close(gradient.sum(2), torch.zeros(50, 1))
+    # A frame's occupancies sum to one, and its probabilities now to less.
+    assert_close(gradient.sum(2), batch.weights * (batch.log_probs.exp().sum(2) - 1))
 
 
 # The rules of the specification's tables.

@@ -162,13 +162,16 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    /// Makes a value the output's contents. The shapes must be equal. The output may be of another
-    /// width or a higher kind, but not, say, integers where the value is of floats.
+    /// Makes a value the output's contents. The shapes must be equal, but for leading axes of size 1
+    /// that the output may add. It may be of another width or a higher kind, but not, say,
+    /// integers where the value is of floats.
     pub fn write(&self, output: Output, value: Wire) -> Result<()> {
         let Argument { name, view, .. } = self.argument(output);
         let (shape, dtype) = (self.shape(value), self.dtype(value));
         ensure!(
-            shape == view.shape(),
+            view.shape()
+                .strip_suffix(&shape[..])
+                .is_some_and(|added| added.iter().all(|&n| n == 1)),
             InvalidInput,
             "{name} must have the shape {shape:?}, not {:?}",
             view.shape()
@@ -186,6 +189,7 @@ impl<'a> Graph<'a> {
         let stored = view.permuted(&order);
         let spread = Spread::new(&stored).context(|| name)?;
         let delivery = if stored.is_dense() { Delivery::Dense } else { Delivery::Strided };
+        let value = if shape == view.shape() { value } else { self.reshape(value, view.shape())? };
         let value = self.transpose(self.convert(value, output.dtype)?, &order)?;
         self.deliver(output, value, delivery(spread));
         Ok(())

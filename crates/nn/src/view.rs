@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::iter::once;
 
 use despina_kernels::movement::Rows;
 use despina_kernels::{Cpu, Walk};
@@ -129,12 +130,17 @@ impl Spread {
         let run = axes.next_if(|&(_, stride)| stride == element);
         let width = run.map_or(element, |(size, _)| size * element);
         let (count, output_stride) = axes.next().unwrap_or((1, width));
-        ensure!(
-            output_stride >= width,
-            InvalidInput,
-            "it cannot be written, because several of its elements have one address"
-        );
         let (mut outer_shape, mut outer_strides): (Vec<_>, Vec<_>) = axes.unzip();
+        let outer = outer_shape.iter().copied().zip(outer_strides.iter().copied());
+        let extent =
+            once((count, output_stride)).chain(outer).try_fold(width, |inside, (size, stride)| {
+                (stride >= inside).then(|| inside + (size - 1) * stride)
+            });
+        ensure!(
+            extent.is_some(),
+            InvalidInput,
+            "it cannot be written, because its rows overlap or interleave"
+        );
         outer_shape.reverse();
         outer_strides.reverse();
         let rows = Rows { count, width, input_stride: width, output_stride };

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use arrayvec::ArrayVec;
 use despina_device::{Job, Region, memory};
 use despina_nn::{Host, MAX_TENSORS, Operation};
-use despina_tensor::{Context, Error, ErrorKind};
+use despina_tensor::{ALIGNMENT, Context, Error, ErrorKind};
 use parking_lot::Mutex;
 
 use super::arrays::List;
@@ -69,7 +69,13 @@ pub fn plan(
     let operation =
         Operation::new(HOST.clone()?, |graph| build(&mut Call { graph, bindings: &mut bindings }));
     let operation = operation.map_err(refusal)?;
-    size.set(operation.workspace_size(|tensor| bindings[tensor].address()) as u64)?;
+    let address = |tensor: usize| {
+        let own = &bindings[tensor];
+        let uses = bindings.iter().filter(|other| other.tensor == own.tensor);
+        // Wherever it is put later, a tensor that is given twice will overlap itself.
+        if own.data == 0 && uses.count() > 1 { ALIGNMENT } else { own.address() }
+    };
+    size.set(operation.workspace_size(address) as u64)?;
     let (planned, bindings) = (Arc::new(Planned::new(operation)), Mutex::new(bindings));
     let repeatable = AtomicBool::new(false);
     executor.set(Handle::new(Executor { call, planned, bindings, repeatable }).as_ptr())

@@ -40,7 +40,11 @@ pub fn mean(g: &Graph, x: Wire, dims: &[i64], keep: bool, dtype: DType) -> Resul
 
 pub fn cumsum(g: &Graph, x: Wire, dim: i64, dtype: DType) -> Result<Wire> {
     let axis = g.sizes(&[g.axis(x, dim)?])?;
-    let sums = accumulate(g, x, dtype, |x| g.op("CumSum", [g.with_an_axis(x)?, axis]))?;
+    let sums = accumulate(g, x, dtype, |x| {
+        // A running sum in `float32` is 4% off after four million terms.
+        let x = if dtype.is_float() { g.convert(x, DType::F64)? } else { x };
+        g.op("CumSum", [g.with_an_axis(x)?, axis])
+    })?;
     g.reshape(sums, &g.shape(x))
 }
 
