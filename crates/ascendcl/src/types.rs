@@ -71,6 +71,11 @@ impl Answer for Tag {
     }
 }
 
+/// Sizes as C has them.
+pub fn signed(shape: &[usize]) -> Vec<i64> {
+    shape.iter().map(|&size| size as i64).collect()
+}
+
 export! {
     fn aclDataTypeSize(dataType: Tag) -> usize {
         Ok(dataType.bits()?.div_ceil(8))

@@ -55,6 +55,8 @@ static void objects(void) {
     OK(aclGetRawTensorAddr(tensor, &address));
     CHECK(offset == 1 && format == ACL_FORMAT_NCHW && type == ACL_BF16 && address == shape);
 
+    aclTensor *careless = aclCreateTensor(shape, 2, ACL_FLOAT, NULL, 0, 2, negative, 2, NULL);
+    CHECK(careless && !aclDestroyTensor(careless));
     FAILS(aclCreateTensor(negative, 2, ACL_FLOAT, NULL, 0, 2, NULL, 0, NULL), NULL, "viewDims");
     FAILS(aclCreateTensor(shape, 2, ACL_FLOAT, negative, 0, 2, NULL, 0, NULL), NULL, "stride");
     FAILS(aclCreateTensor(shape, 2, ACL_FLOAT, NULL, -1, 2, NULL, 0, NULL), NULL, "offset");

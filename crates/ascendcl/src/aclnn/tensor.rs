@@ -9,7 +9,7 @@ use despina_tensor::{DType, ensure, error};
 use crate::boundary::{Address, Array, Out, export};
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Object};
-use crate::types::Tag;
+use crate::types::{Tag, signed};
 
 /// The formats that only name the axes: NCHW, NHWC, ND, HWCN, NDHWC, NCDHW, NC and NCL.
 const PLAIN_FORMATS: [i32; 8] = [0, 1, 2, 16, 27, 30, 35, 47];
@@ -23,7 +23,7 @@ pub struct AclTensor {
     /// In elements, as the strides are.
     pub offset: usize,
     /// Programs get it wrong and still run on an NPU, so the allocation is what bounds a view.
-    storage_shape: Vec<usize>,
+    storage_shape: Vec<i64>,
     pub data: AtomicUsize,
 }
 
@@ -61,22 +61,25 @@ pub fn element_type(tag: Tag) -> despina::Result<DType> {
 
 /// # Safety
 /// `len` must be the length that the caller of the C function gave.
-unsafe fn sizes(values: &Array<i64>, len: usize, name: &str) -> Result<Vec<usize>> {
+unsafe fn axes(values: &Array<i64>, len: usize, name: &str) -> Result<Vec<i64>> {
     require!(len <= MAX_RANK, InvalidParam, "{name} has {len} axes; the limit is {MAX_RANK}");
     // SAFETY: the same promise.
-    let values = unsafe { values.first(len) }?;
+    Ok(unsafe { values.first(len) }?.to_vec())
+}
+
+fn sizes(values: &[i64], name: &str) -> Result<Vec<usize>> {
     let sizes = values.iter().map(|&value| usize::try_from(value).ok()).collect::<Option<_>>();
     sizes.ok_or_else(|| failure!(InvalidParam, "{name} {values:?} must not be negative"))
 }
 
 /// Hands C a list that it must free.
-fn give(values: &[usize], list: Out<*mut i64>, len: Out<u64>) -> Result {
+fn give(values: &[i64], list: Out<*mut i64>, len: Out<u64>) -> Result {
     // SAFETY: any size may be asked for.
     let start = unsafe { libc::calloc(values.len().max(1), size_of::<i64>()) }.cast::<i64>();
     require!(!start.is_null(), BadAlloc, "cannot allocate the list");
     for (at, &value) in values.iter().enumerate() {
         // SAFETY: the allocation has room for every value.
-        unsafe { start.add(at).write(value as i64) };
+        unsafe { start.add(at).write(value) };
     }
     list.set(start)?;
     len.set(values.len() as u64)
@@ -97,11 +100,13 @@ export! {
         tensorData: Address,
     ) -> Tensor {
         // SAFETY: they are the caller's lengths.
-        let (shape, given_strides, storage_shape) = unsafe {(
-            sizes(&viewDims, viewDimsNum, "viewDims")?,
-            stride.map(|stride| sizes(&stride, viewDimsNum, "stride")).transpose()?,
-            storageDims.map(|dims| sizes(&dims, storageDimsNum, "storageDims")).transpose()?,
+        let (dims, given_strides, storage_shape) = unsafe {(
+            axes(&viewDims, viewDimsNum, "viewDims")?,
+            stride.map(|stride| axes(&stride, viewDimsNum, "stride")).transpose()?,
+            storageDims.map(|dims| axes(&dims, storageDimsNum, "storageDims")).transpose()?,
         )};
+        let shape = sizes(&dims, "viewDims")?;
+        let given_strides = given_strides.map(|given| sizes(&given, "stride")).transpose()?;
         require!(offset >= 0, InvalidParam, "offset is {offset}, and must not be negative");
         byte_size(DType::U8, &shape)?;
         Ok(Handle::new(AclTensor {
@@ -109,7 +114,7 @@ export! {
             format,
             strides: given_strides.unwrap_or_else(|| strides(&shape)),
             offset: offset as usize,
-            storage_shape: storage_shape.unwrap_or_else(|| shape.clone()),
+            storage_shape: storage_shape.unwrap_or(dims),
             shape,
             data: AtomicUsize::new(tensorData.0),
         }))
@@ -120,7 +125,7 @@ export! {
     }
 
     fn aclGetViewShape(tensor: Tensor, viewDims: Out<*mut i64>, viewDimsNum: Out<u64>) {
-        give(&tensor.shape, viewDims, viewDimsNum)
+        give(&signed(&tensor.shape), viewDims, viewDimsNum)
     }
 
     fn aclGetStorageShape(tensor: Tensor, storageDims: Out<*mut i64>, storageDimsNum: Out<u64>) {
@@ -128,7 +133,7 @@ export! {
     }
 
     fn aclGetViewStrides(tensor: Tensor, stridesValue: Out<*mut i64>, stridesNum: Out<u64>) {
-        give(&tensor.strides, stridesValue, stridesNum)
+        give(&signed(&tensor.strides), stridesValue, stridesNum)
     }
 
     fn aclGetViewOffset(tensor: Tensor, offset: Out<i64>) {

@@ -11,13 +11,12 @@ use despina_tensor::{Context as _, ensure};
 use super::dataset::{Contents, DataBuffer, Dataset, Span};
 use super::failed_node;
 use super::load::{Loaded, Work};
-use super::signature::signed;
 use crate::boundary::export;
 use crate::failure::{Code, Coded, Result, failure, require};
 use crate::handle::Handle;
 use crate::runtime::{Context, LaunchStream, exception, machine};
 use crate::tensor_description::TensorDescription;
-use crate::types::Tag;
+use crate::types::{Tag, signed};
 
 /// What the data sets said when the run was asked for.
 struct Run {

@@ -7,13 +7,12 @@ use despina::{Observer, Step, Tensor};
 use despina_device::Fault;
 use despina_device::memory::{self, Place};
 
-use super::signature::signed;
 use crate::boundary::{Out, c_string, export, truncated};
 use crate::failure::{Result, failure, require};
 use crate::handle::{Handle, Owned};
 use crate::runtime::machine;
 use crate::tensor_description::TensorDescription;
-use crate::types::Tag;
+use crate::types::{Tag, signed};
 
 struct Node {
     name: String,

@@ -7,10 +7,11 @@ use despina::{GearKind, Gears};
 use super::dataset::Dataset;
 use super::description::{Described, Dims, List};
 use super::load::Loaded;
-use super::signature::{Signature, signed};
+use super::signature::Signature;
 use crate::boundary::{Address, Out, export};
 use crate::failure::{Code, Failure, Result, failure, require};
 use crate::handle::Handle;
+use crate::types::signed;
 
 impl Signature {
     /// The numbers of each gear, if they are of this kind.

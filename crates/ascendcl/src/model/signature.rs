@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::boundary::c_string;
 use crate::failure::{Result, failure};
 use crate::tensor_description::UNKNOWN_RANK;
-use crate::types::Tag;
+use crate::types::{Tag, signed};
 
 pub const GEAR_INPUT: &CStr = c"ascend_mbatch_shape_data";
 
@@ -35,10 +35,6 @@ pub struct Signature {
     pub gears: Option<Gears>,
     /// For any data set.
     pub last_chosen: Mutex<Option<usize>>,
-}
-
-pub fn signed(shape: &[usize]) -> Vec<i64> {
-    shape.iter().map(|&size| size as i64).collect()
 }
 
 impl Port {
