@@ -1,7 +1,7 @@
 """What holds for every aclnn operator: views, overlap, null pointers, handles and executors."""
 
 import random
-from ctypes import c_void_p
+from ctypes import c_uint64, c_void_p
 
 import pytest
 import torch
@@ -51,6 +51,17 @@ def test_a_tensor_given_twice_counts_as_an_overlap_before_it_has_data(dist):
     with library(dist).scope() as nn:
         later, placed = nn.tensor(None, float32, [4, 4]), nn.place(torch.ones(4, 4))
         assert nn.plan("Neg", later, later)[0] == nn.plan("Neg", placed, placed)[0] > 0
+
+
+def test_a_workspace_that_overlaps_a_tensor_is_replaced(dist):
+    x = torch.arange(256.0)
+    with library(dist).scope() as nn:
+        block = nn.upload(torch.cat([x, x]))
+        tensor = nn.tensor(block, float32, [256])
+        size, executor = nn.plan("InplaceNeg", tensor)
+        nn.call("aclnnInplaceNeg", c_void_p(block), c_uint64(size), executor, None)
+        nn.call("aclrtSynchronizeStream", None)
+        assert torch.equal(nn.download(block, 2 * x.nbytes).view(float32), torch.cat([-x, x]))
 
 
 def test_an_output_may_add_leading_axes_of_size_one(dist):

@@ -105,6 +105,13 @@ pub fn allocate(place: Place, len: usize, capacity: usize) -> Result<Region> {
     Ok(Region { start: block.start, len, block })
 }
 
+/// Memory that no address leads to, and that lasts as long as its region.
+pub fn scratch(len: usize) -> Result<Region> {
+    let region = allocate(Place::Host, len, usize::MAX)?;
+    free(region.address(), false)?;
+    Ok(region)
+}
+
 /// Frees the block that starts at `address`. Its bytes live on while a [`Region`] has them.
 pub fn free(address: usize, on_device: bool) -> Result<()> {
     let Some(Region { block, .. }) = find(address, 0)? else {

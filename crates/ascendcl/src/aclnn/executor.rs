@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use arrayvec::ArrayVec;
-use despina_device::{Job, Region, memory};
+use despina_device::{Job, Region, is_strict, memory};
 use despina_nn::{Host, MAX_TENSORS, Operation};
 use despina_tensor::{ALIGNMENT, Context, Error, ErrorKind};
 use parking_lot::Mutex;
@@ -88,7 +88,7 @@ fn refusal(error: Error) -> Failure {
     Failure { code, message: error.to_string() }
 }
 
-/// The second phase. It allocates only to report an error, and then leaves the executor alive.
+/// The second phase. It allocates only for a mistake. An error leaves the executor alive.
 pub fn launch(
     call: &'static str,
     workspace: *mut c_void,
@@ -131,10 +131,15 @@ impl Executor {
         if needed > 0 {
             let workspace = memory::device(workspace.not_null("workspace")?, needed);
             let workspace = workspace.context(|| "workspace")?;
-            for (((name, _), _), region) in tensors.zip(&*regions) {
-                require!(!region.overlaps(&workspace), InvalidParam, "workspace overlaps {name}");
-            }
-            regions.push(workspace);
+            let shared = tensors.zip(&*regions).find(|(_, region)| region.overlaps(&workspace));
+            regions.push(match shared {
+                None => workspace,
+                // An NPU needs no workspace for many operators, and so forgives this. ggml does it.
+                Some((((name, _), _), _)) => {
+                    require!(!is_strict(), InvalidParam, "workspace overlaps {name}");
+                    memory::scratch(needed)?
+                }
+            });
         }
         Ok(())
     }
