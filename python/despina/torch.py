@@ -131,7 +131,7 @@ def _integers(name: str, lengths: Tensor | Sequence[int]) -> list[int]:
 def _array(tensor: Tensor) -> NDArray[Any]:
     """Shares the tensor's memory."""
     if tensor.dtype == torch.bfloat16:
-        return _array(tensor.detach().view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(_array(tensor.detach().view(torch.int16)).view(ml_dtypes.bfloat16))
     return np.asarray(tensor.numpy(force=True))
 
 

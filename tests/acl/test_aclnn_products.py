@@ -146,7 +146,7 @@ def matrices(*shape):
 @rows(
     *[
         Row("TriangularSolve", solve, unit(2, 1, 5, 3), matrices(3, 5, 5), *flags)
-        for flags in [(0 < n & 1, 0 < n & 2, n > 3) for n in range(6)]
+        for flags in [(n & 1 > 0, n & 2 > 0, n > 3) for n in range(6)]
     ],
     Row("TriangularSolve", solve, unit(4, 0), matrices(4, 4), True, False, False),
     Row("TriangularSolve", solve, unit(0, 2), matrices(0, 0), True, False, False),
