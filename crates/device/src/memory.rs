@@ -22,6 +22,10 @@ const PADDING: usize = 32;
 /// Programs count on more than the 64 bytes that AscendCL promises: ggml on 128.
 const BLOCK_ALIGNMENT: usize = 512;
 
+fn padded(len: usize) -> usize {
+    (len / PADDING * PADDING).saturating_add(2 * PADDING)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Device(usize),
@@ -40,7 +44,6 @@ struct Block {
     start: usize,
     /// As it was asked for, without padding.
     len: usize,
-    padded: usize,
     place: Place,
     freed: AtomicBool,
     /// How many queued tasks use it.
@@ -79,8 +82,7 @@ pub fn allocate(place: Place, len: usize, capacity: usize) -> Result<Region> {
         Ok(())
     };
     fits(0)?;
-    let padded = (len / PADDING * PADDING).saturating_add(2 * PADDING);
-    let mut buffer = Buffer::zeroed(padded.saturating_add(BLOCK_ALIGNMENT))?;
+    let mut buffer = Buffer::zeroed(padded(len).saturating_add(BLOCK_ALIGNMENT))?;
     if is_strict() {
         buffer.fill(POISON);
     }
@@ -88,7 +90,6 @@ pub fn allocate(place: Place, len: usize, capacity: usize) -> Result<Region> {
         start: buffer.as_mut_ptr().expose_provenance().next_multiple_of(BLOCK_ALIGNMENT),
         buffer,
         len,
-        padded,
         place,
         freed: AtomicBool::new(false),
         users: AtomicUsize::new(0),
@@ -155,7 +156,7 @@ impl Heap {
 pub fn find(address: usize, len: usize) -> Result<Option<Region>> {
     let heap = HEAP.read();
     let before = heap.blocks.range(..=address).next_back().map(|(_, block)| block);
-    let Some(block) = before.filter(|block| address - block.start < block.padded) else {
+    let Some(block) = before.filter(|block| address - block.start < padded(block.len)) else {
         return Ok(None);
     };
     let (Block { place, len: size, .. }, offset) = (&**block, address - block.start);

@@ -189,7 +189,7 @@ impl<'a> Graph<'a> {
         let stored = view.permuted(&order);
         let spread = Spread::new(&stored).context(|| name)?;
         let delivery = if stored.is_dense() { Delivery::Dense } else { Delivery::Strided };
-        let value = if shape == view.shape() { value } else { self.reshape(value, view.shape())? };
+        let value = self.reshape(value, view.shape())?;
         let value = self.transpose(self.convert(value, output.dtype)?, &order)?;
         self.deliver(output, value, delivery(spread));
         Ok(())
