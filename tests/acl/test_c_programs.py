@@ -159,8 +159,10 @@ def test_models(run, atc, scenario, mode):
     run("models", scenario, atc(*SCENARIOS[scenario]), mode=mode)
 
 
-def test_only_loads_of_one_model_share_weight_memory(run, atc):
-    run("models", "shared_weights", atc(lookup(10, 20, 30)), atc(lookup(1, 2, 3), name="other"))
+@every_mode
+def test_only_loads_of_one_model_share_weight_memory(run, atc, mode):
+    models = atc(lookup(10, 20, 30)), atc(lookup(1, 2, 3), name="other")
+    run("models", "shared_weights", *models, mode=mode)
 
 
 @every_mode
