@@ -125,6 +125,10 @@ class Server:
     def log(self):
         return os.pread(self._log_file.fileno(), 1 << 20, 0).decode()
 
+    @property
+    def warnings(self):
+        return re.findall(r"(?m)^W.*?\] (.*)", self.log)
+
     def request(self, path, body=None, headers=None):
         return http_request(self.http, path, body, headers)
 

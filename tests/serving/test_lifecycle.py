@@ -65,7 +65,7 @@ def test_names_stay_text_in_the_command_the_metrics_and_the_log(despina_bin, tmp
     with serve(despina_bin, "--model-repository", tmp_path) as server:
         assert json.loads(run_printed_command(server, tmp_path))["model_name"] == name
         assert server.metric("request_success", r"""é \"$(x)' {a,b}\\\n#""") == 1
-        assert all(line.startswith("[") for line in server.log.splitlines())
+        assert all(line.startswith(("I", "W")) for line in server.log.splitlines())
 
 
 def test_one_file_is_named_after_itself_and_has_no_batch_limit(despina_bin, tmp_path):

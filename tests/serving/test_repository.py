@@ -161,7 +161,7 @@ def test_a_full_configuration_is_read_as_by_protobuf_and_warned_about_once(start
     expected.instance_group[0].kind = model_config_pb2.ModelInstanceGroup.KIND_CPU
     expected.instance_group[0].ClearField("gpus")
     assert found == expected
-    (warning,) = re.findall("WARN.*no effect: (.*)", log)
+    (warning,) = re.findall("(?m)^W.*no effect: (.*)", log)
     assert warning.split(", ") == [
         "KIND_GPU (the model runs on the CPU)",
         "cc_model_filenames",
@@ -183,7 +183,7 @@ def test_a_configuration_that_is_honoured_gets_no_warning(start, tmp_path):
     config = "max_batch_size: 8 instance_group { kind: KIND_CPU count: 1 }" + LISTED % (3, 3)
     add_model(tmp_path, "m", ECHO, config)
     with start() as server:
-        assert "WARN" not in server.log
+        assert server.warnings == []
 
 
 BROKEN = [

@@ -66,6 +66,7 @@ fn fill(built: &Path, root: &Path) -> Result<()> {
     }
     let library = format!("libascendcl{DLL_SUFFIX}");
     link("bin/atc", "despina")?;
+    link("bin/tritonserver", "despina")?;
     fs::copy(built.join("despina"), root.join("bin/despina"))?;
     fs::copy(built.join(&library), root.join("lib64").join(&library))?;
     link(&format!("lib64/stub/{library}"), &format!("../{library}"))?;

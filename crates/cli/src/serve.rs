@@ -2,17 +2,15 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use despina::Options;
 use despina_endpoints::{Address, Listeners, Settings};
 use despina_hub::Location;
 use despina_serving::Server;
-use log::LevelFilter;
 
 use crate::progress::Progress;
-use crate::terminal::printable;
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -95,7 +93,7 @@ struct Source {
 
 /// Serves until a signal. The log goes to standard error, and a command to try to standard output.
 pub fn run(args: ServeArgs) -> Result<()> {
-    start_log();
+    despina_serving::logging::install();
     let mut options = Options::new().threads(args.threads.unwrap_or(0));
     if let Some(bytes) = args.memory_limit {
         options = options.memory_limit(bytes);
@@ -116,17 +114,6 @@ pub fn run(args: ServeArgs) -> Result<()> {
     let command = listeners.example_command(&server);
     // A server whose output nobody reads still serves.
     Ok(listeners.serve(server, || drop(writeln!(io::stdout(), "{command}")))?)
-}
-
-/// One line a record, whatever a client or a file put in the message.
-fn start_log() {
-    env_logger::Builder::new()
-        .filter_module("despina", LevelFilter::Info)
-        .format(|out, record| {
-            let time = humantime::format_rfc3339_millis(SystemTime::now());
-            writeln!(out, "[{time} {}] {}", record.level(), printable(&record.args().to_string()))
-        })
-        .init();
 }
 
 fn load_one(model: &Path, options: &Options) -> Result<Server> {

@@ -4,22 +4,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
+pub use despina_serving::logging::printable;
 use indicatif::BinaryBytes;
 use unicode_width::UnicodeWidthStr;
-
-/// Spells out the characters that would move the cursor or reorder the text around them.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
 
 /// Writes a result to standard output.
 pub fn print(report: &str) -> anyhow::Result<()> {

@@ -8,6 +8,7 @@ pub mod datatype;
 mod error;
 mod example;
 mod executor;
+pub mod logging;
 pub mod metrics;
 mod model;
 pub mod parameters;

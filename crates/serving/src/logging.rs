@@ -1,0 +1,173 @@
+//! The process's log: Triton's switches and line formats, behind the `log` crate.
+//!
+//! `log::debug!` is shown from verbose level 1, and `log::trace!` from level 2.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use parking_lot::RwLock;
+
+use crate::{Error, Quoted, Result, failure};
+
+/// Libraries log too, but in their own terms, and at a client's bidding.
+const OWN_CRATES: [&str; 2] = ["despina", "trtserver"];
+
+static LOGGER: Logger =
+    Logger { settings: RwLock::new(Settings::DEFAULT), file: RwLock::new(None) };
+
+/// What may change while the server runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub info: bool,
+    pub warning: bool,
+    pub error: bool,
+    /// Zero is off.
+    pub verbose_level: u32,
+    pub format: Format,
+}
+
+impl Settings {
+    pub const DEFAULT: Self =
+        Self { info: true, warning: true, error: true, verbose_level: 0, format: Format::Default };
+
+    fn shows(&self, level: Level) -> bool {
+        match level {
+            Level::Error => self.error,
+            Level::Warn => self.warning,
+            Level::Info => self.info,
+            Level::Debug => self.verbose_level >= 1,
+            Level::Trace => self.verbose_level >= 2,
+        }
+    }
+}
+
+/// How a line begins. Times are in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// `I0131 23:59:59.000001`
+    Default,
+    /// `2026-01-31T23:59:59Z I`
+    Iso8601,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::Iso8601 => "ISO8601",
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut formats = [Self::Default, Self::Iso8601].into_iter();
+        formats.find(|format| format.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            failure!(InvalidArgument, "the log format is default or ISO8601, not {}", Quoted(text))
+        })
+    }
+}
+
+/// Starts the log, on standard error. A logger that the process already has is left alone.
+pub fn install() {
+    update(|_| ());
+}
+
+/// Changes the settings, at once and for the whole process. Starts the log if need be.
+pub fn update(change: impl FnOnce(&mut Settings)) {
+    let mut settings = LOGGER.settings.write();
+    change(&mut settings);
+    if log::set_logger(&LOGGER).is_ok() || std::ptr::addr_eq(log::logger(), &LOGGER) {
+        let most = Level::iter().filter(|&level| settings.shows(level)).last();
+        log::set_max_level(most.map_or(LevelFilter::Off, |level| level.to_level_filter()));
+    }
+}
+
+pub fn settings() -> Settings {
+    *LOGGER.settings.read()
+}
+
+/// Appends the log to a file from now on. No client's text may reach this.
+pub fn write_to(path: &Path) -> Result<()> {
+    open(path).map_err(|error| {
+        failure!(InvalidArgument, "cannot write the log to {}: {error}", path.display())
+    })?;
+    *LOGGER.file.write() = Some(path.to_owned());
+    Ok(())
+}
+
+/// Where the log goes, if not to standard error.
+pub fn file() -> Option<PathBuf> {
+    LOGGER.file.read().clone()
+}
+
+/// Spells out the characters that would end a line, move the cursor or reorder the text around them.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+struct Logger {
+    settings: RwLock<Settings>,
+    file: RwLock<Option<PathBuf>>,
+}
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        settings().shows(metadata.level())
+    }
+
+    fn log(&self, record: &Record) {
+        let is_own = |module: &str| OWN_CRATES.iter().any(|name| module.starts_with(name));
+        if !self.enabled(record.metadata()) || !record.module_path().is_none_or(is_own) {
+            return;
+        }
+        let line = line(record, settings().format, SystemTime::now());
+        // The file is opened for each record, so that it can be rotated by renaming it.
+        let filed = file().map(|path| open(&path)?.write_all(line.as_bytes()));
+        if !matches!(filed, Some(Ok(()))) {
+            // With standard error gone, there is nowhere left to complain.
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
+}
+
+/// One line, whatever a client or a file put in the message.
+fn line(record: &Record, format: Format, time: SystemTime) -> String {
+    let severity = match record.level() {
+        Level::Error => 'E',
+        Level::Warn => 'W',
+        Level::Info | Level::Debug | Level::Trace => 'I',
+    };
+    // As in 2026-01-31T23:59:59.000001Z.
+    let time = humantime::format_rfc3339_micros(time).to_string();
+    let mut text = match format {
+        Format::Default => format!("{severity}{}{} {}", &time[5..7], &time[8..10], &time[11..26]),
+        Format::Iso8601 => format!("{}Z {severity}", &time[..19]),
+    };
+    let source = record.file().and_then(|file| file.rsplit('/').next()).unwrap_or("despina");
+    let (process, number) = (std::process::id(), record.line().unwrap_or(0));
+    let _ = write!(text, " {process} {source}:{number}] {}", record.args());
+    printable(&text) + "\n"
+}
