@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use despina::Options;
-use despina_endpoints::{Address, Listeners, Settings};
+use despina_endpoints::{Address, GrpcSettings, HttpSettings, Listeners, Settings};
 use despina_hub::Location;
 use despina_serving::Server;
 
@@ -100,12 +100,19 @@ pub fn run(args: ServeArgs) -> Result<()> {
     }
     let metrics_host = args.metrics_address.unwrap_or_else(|| args.http_address.clone());
     let listeners = Listeners::bind(Settings {
-        http: Address { host: args.http_address, port: args.http_port },
-        grpc: Address { host: args.grpc_address, port: args.grpc_port },
-        metrics: Address { host: metrics_host, port: args.metrics_port },
-        http_max_input_size: args.http_max_input_size,
-        grpc_max_input_size: args.grpc_max_input_size,
+        http: HttpSettings {
+            address: Some(Address { host: args.http_address, port: args.http_port }),
+            max_input_size: args.http_max_input_size,
+            ..HttpSettings::default()
+        },
+        grpc: GrpcSettings {
+            address: Some(Address { host: args.grpc_address, port: args.grpc_port }),
+            max_input_size: args.grpc_max_input_size,
+            ..GrpcSettings::default()
+        },
+        metrics: Some(Address { host: metrics_host, port: args.metrics_port }),
         exit_timeout: Duration::from_secs(args.exit_timeout_secs.into()),
+        ..Settings::default()
     })?;
     let server = match args.source.model_repository {
         Some(root) => Server::from_repository(&root, &options)?,

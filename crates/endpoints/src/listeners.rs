@@ -16,33 +16,12 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::{grpc, http};
+use crate::{Address, Settings, grpc, http};
 
 /// Connections that may wait to be accepted.
 const BACKLOG: u32 = 4096;
 /// These threads only move bytes; the cores belong to the models.
 const MAX_NETWORK_THREADS: usize = 8;
-
-/// Where to listen.
-pub struct Address {
-    /// An IP address or a host name.
-    pub host: String,
-    /// Zero lets the system choose.
-    pub port: u16,
-}
-
-/// The listeners' addresses and limits.
-pub struct Settings {
-    pub http: Address,
-    pub grpc: Address,
-    pub metrics: Address,
-    /// The most bytes in the body of an HTTP request.
-    pub http_max_input_size: usize,
-    /// The most bytes in a gRPC request.
-    pub grpc_max_input_size: usize,
-    /// How long accepted requests may take to finish after a signal.
-    pub exit_timeout: Duration,
-}
 
 /// Bound ports, on which nothing is answered yet.
 pub struct Listeners {
@@ -69,7 +48,9 @@ impl Listeners {
             .max_blocking_threads(cores + 1)
             .enable_all()
             .build()?;
-        let bind = |door: &str, address: &Address| {
+        let bind = |door: &str, address: &Option<Address>| {
+            let address =
+                address.as_ref().ok_or_else(|| io::Error::other("every port is needed"))?;
             let _context = runtime.enter();
             Port::bind(address).map_err(|error| {
                 let Address { host, port } = address;
@@ -79,8 +60,8 @@ impl Listeners {
                 ))
             })
         };
-        let http = bind("http", &settings.http)?;
-        let grpc = bind("grpc", &settings.grpc)?;
+        let http = bind("http", &settings.http.address)?;
+        let grpc = bind("grpc", &settings.grpc.address)?;
         let metrics = bind("metrics", &settings.metrics)?;
         Ok(Self { http, grpc, metrics, settings, runtime })
     }
@@ -92,7 +73,7 @@ impl Listeners {
             let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
             address.set_ip(if address.is_ipv4() { v4 } else { v6 });
         }
-        http::example_command(server, address, self.settings.http_max_input_size)
+        http::example_command(server, address, self.settings.http.max_input_size)
     }
 
     /// Answers requests until SIGTERM or SIGINT, and then lets the accepted ones finish.
@@ -105,10 +86,10 @@ impl Listeners {
             let mut signals = Signals::catch()?;
             let addresses = [&http, &grpc, &metrics].map(|port| port.address);
             let (closing, mut doors) = (CancellationToken::new(), JoinSet::new());
-            let routes = http::routes(server.clone(), settings.http_max_input_size);
+            let routes = http::routes(server.clone(), settings.http.max_input_size);
             doors.spawn(serve_http(http, routes, closing.clone()));
             doors.spawn(serve_http(metrics, http::metrics_routes(server.clone()), closing.clone()));
-            let (health, service) = grpc::services(server.clone(), settings.grpc_max_input_size);
+            let (health, service) = grpc::services(server.clone(), settings.grpc.max_input_size);
             doors.spawn(grpc::serve(grpc.listener, service, closing.clone()));
             let [http, grpc, metrics] = addresses;
             log::info!("listening: HTTP on {http}, gRPC on {grpc}, metrics on {metrics}");
