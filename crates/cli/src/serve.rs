@@ -147,4 +147,5 @@ fn download(location: &Location) -> Result<PathBuf> {
         bar.reporter()(received, size.unwrap_or(received));
     };
     despina_hub::fetch(location, &despina_hub::Settings::from_environment()?, &mut show)
+        .map(|fetched| fetched.path)
 }

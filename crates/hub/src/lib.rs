@@ -1,84 +1,70 @@
 //! Brings an ONNX model from the Hugging Face Hub into the cache that the Hub's own clients use.
 
 mod cache;
+mod card;
 mod client;
 mod files;
 mod location;
 mod settings;
+mod snapshot;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use cache::Cache;
-use client::{Client, Listing, Unreachable};
 pub use location::{Location, SCHEME};
 pub use settings::Settings;
+use snapshot::Snapshot;
 
 /// Told a file's name, the bytes received so far, and its size if the Hub gave one.
 pub type Progress<'a> = &'a mut dyn FnMut(&str, u64, Option<u64>);
 
-/// The path of the model at `location`, with its external data beside it.
-///
-/// Only what the cache lacks is downloaded. When the Hub cannot be reached, the cached copy serves.
-pub fn fetch(location: &Location, settings: &Settings, progress: Progress<'_>) -> Result<PathBuf> {
-    let cache = Cache::new(&settings.cache, location);
-    if settings.offline {
-        return find_cached(location, &cache).context("HF_HUB_OFFLINE is set");
-    }
-    let client = Client::new(settings)?;
-    match client.list(location) {
-        Ok(listing) => download(location, &listing, &client, &cache, progress),
-        Err(error) if error.is::<Unreachable>() => {
-            let path = find_cached(location, &cache).with_context(|| format!("{error:#}"))?;
-            log::warn!("{error:#}; using the cached copy");
-            Ok(path)
-        }
-        Err(error) => Err(error),
-    }
+/// A model in the cache.
+pub struct Fetched {
+    /// The model's file. Its external data and any tokenizer lie as they do in the repository.
+    pub path: PathBuf,
+    /// Where an export's pooling and truncation are to be read, if not beside it. An error means
+    /// that they are unknown, and leaves the model itself usable.
+    pub base: Result<Option<Base>>,
 }
 
-fn download(
-    location: &Location,
-    listing: &Listing,
-    client: &Client<'_>,
-    cache: &Cache,
-    progress: Progress<'_>,
-) -> Result<PathBuf> {
-    let Listing { commit, files } = listing;
-    let model = files::choose_model(location, files)?;
+/// The sentence-transformers model that another was exported from.
+pub struct Base {
+    /// As `owner/name`.
+    pub repository: String,
+    /// Holds its settings, and none of the network's weights.
+    pub folder: PathBuf,
+}
+
+/// Downloads what the cache lacks of a model. When the Hub cannot be reached, the cache serves.
+pub fn fetch(location: &Location, settings: &Settings, progress: Progress<'_>) -> Result<Fetched> {
+    let snapshot = Snapshot::open(location, settings)?;
+    let model = choose_model(&snapshot)?;
     // The model goes last, so that its presence in the cache vouches for its data.
-    for file in files::external_data(model, files).chain([model]) {
-        if !cache.path(commit, file).exists() {
-            let open = || client.open(location, commit, file);
-            let mut report = |received, size| progress(file, received, size);
-            client
-                .etag(location, commit, file)
-                .and_then(|etag| cache.store(commit, file, &etag, open, &mut report))
-                .with_context(|| format!("cannot download {file:?} into {cache}"))?;
-        }
+    for file in files::external_data(model, &snapshot.files).chain([model]) {
+        snapshot.download(file, progress)?;
     }
-    let chose_the_only_model = location.file.is_none() && !files::USUAL_MODELS.contains(&model);
-    if chose_the_only_model {
-        files::USUAL_MODELS.iter().try_for_each(|usual| cache.mark_absent(commit, usual))?;
-    }
-    cache.set_commit(&location.revision, commit)?;
-    Ok(cache.path(commit, model))
+    let base = text::download(&snapshot, model, settings, progress);
+    snapshot.remember()?;
+    Ok(Fetched { path: snapshot.path(model), base })
 }
 
-fn find_cached(location: &Location, cache: &Cache) -> Result<PathBuf> {
-    let missing = || format!("{location} is not in the cache at {cache}");
-    let commit = cache.commit(&location.revision).with_context(missing)?;
-    let cached = cache.files(&commit).with_context(missing)?;
-    let model = files::choose_model(location, &cached).ok().with_context(missing)?;
+fn choose_model<'a>(snapshot: &'a Snapshot<'_>) -> Result<&'a str> {
+    let location = snapshot.location;
+    let missing = snapshot.uncached(location);
+    let model = match (files::choose_model(location, &snapshot.files), &missing) {
+        (chosen, None) => chosen?,
+        (chosen, Some(missing)) => chosen.ok().with_context(|| missing.clone())?,
+    };
     // The only model in the cache may be one variant of many on the Hub.
     let is_the_hubs_choice = location.file.is_some()
         || files::USUAL_MODELS.contains(&model)
-        || files::USUAL_MODELS.iter().all(|usual| cache.is_marked_absent(&commit, usual));
-    if !is_the_hubs_choice {
-        bail!("{}; to use the file that is, name it: {}", missing(), location.with_file(model));
+        || files::USUAL_MODELS.iter().all(|usual| snapshot.lacks(usual));
+    if let Some(missing) = missing.filter(|_| !is_the_hubs_choice) {
+        bail!("{missing}; to use the file that is, name it: {}", location.with_file(model));
     }
-    Ok(cache.path(&commit, model))
+    Ok(model)
 }

@@ -25,7 +25,8 @@ impl Location {
         &self.name
     }
 
-    pub(crate) fn repository(&self) -> String {
+    /// As `owner/name`.
+    pub fn repository(&self) -> String {
         format!("{}/{}", self.owner, self.name)
     }
 

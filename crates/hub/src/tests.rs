@@ -93,7 +93,7 @@ impl Fixture {
     /// The model's contents, or the error's text.
     fn fetch(&self, location: &str) -> String {
         match fetch(&location.parse().unwrap(), &self.settings, &mut |_, _, _| {}) {
-            Ok(path) => fs::read_to_string(path).unwrap(),
+            Ok(fetched) => fs::read_to_string(fetched.path).unwrap(),
             Err(error) => format!("error: {error:#}"),
         }
     }
@@ -114,7 +114,8 @@ fn the_model_and_its_data_land_in_the_shared_layout_once() {
     let fixture = Fixture::new(&["onnx/model.onnx", "onnx/model.onnx_data", "onnx/model_q4.onnx"]);
     let mut last_report = None;
     let mut report = |file: &str, done, size| last_report = Some((file.to_owned(), done, size));
-    let path = fetch(&"hf://acme/net".parse().unwrap(), &fixture.settings, &mut report).unwrap();
+    let path =
+        fetch(&"hf://acme/net".parse().unwrap(), &fixture.settings, &mut report).unwrap().path;
     assert_eq!(path, fixture.cached(&format!("snapshots/{COMMIT}/onnx/model.onnx")));
     assert_eq!(fs::read_link(&path).unwrap().to_str(), Some("../../../blobs/tag0"));
     assert_eq!(fs::read(path.with_extension("onnx_data")).unwrap(), b"onnx/model.onnx_data");
