@@ -155,6 +155,7 @@ EVERY_SETTING = (Path(__file__).parent / "every_setting.pbtxt").read_text(encodi
 )
 def test_a_full_configuration_is_read_as_by_protobuf_and_warned_about_once(start, tmp_path, saved):
     add_model(tmp_path, "m", ECHO, saved)
+    (tmp_path / "m/labels.txt").touch()
     with start() as server, server.client("grpc") as client:
         found, log = client.get_model_config("m").config, server.log
     expected = text_format.Parse(EVERY_SETTING, model_config_pb2.ModelConfig())
@@ -165,17 +166,13 @@ def test_a_full_configuration_is_read_as_by_protobuf_and_warned_about_once(start
     assert warning.split(", ") == [
         "KIND_GPU (the model runs on the CPU)",
         "cc_model_filenames",
-        "dynamic_batching",
-        "input.optional",
         "instance_group.gpus",
-        "instance_group.rate_limiter",
+        "instance_group.rate_limiter (it needs --rate-limit=execution_count)",
         "metric_tags",
-        "model_repository_agents",
-        "model_warmup",
         "optimization",
-        "output.label_filename",
-        "parameter 'intra_op_thread_count'",
-        "response_cache",
+        "parameter 'execution_mode'",
+        "repository agent 'relocation'",
+        "response_cache (it needs --cache-config)",
     ]
 
 
@@ -190,20 +187,26 @@ BROKEN = [
     (ECHO, "\nmax_batch: 8", "config.pbtxt\": line 2: field 'max_batch' not found"),
     (ECHO, "#" * (5 << 20), "is over 4194304 bytes long"),
     (ECHO, 'name: "other"', "the name 'other', which must be that of its folder"),
-    (ECHO, 'backend: "python"', "backend 'python' is not supported"),
-    (ECHO, 'platform: "ensemble"', "platform 'ensemble' is not supported"),
-    (ECHO, "sequence_batching { state {} }", "with control inputs or state is not supported"),
+    (ECHO, 'backend: "python"', "has no model.py"),
+    (ECHO, 'platform: "pytorch_libtorch"', "not supported; export the model with torch.onnx"),
+    (ECHO, 'backend: "vllm"', "'vllm' is not supported; the back ends are onnxruntime, python"),
+    (ECHO, 'platform: "ensemble"', "an ensemble needs ensemble_scheduling"),
+    (ECHO, 'sequence_batching { state { output_name: "s" } }', "state 's': it has no data_type"),
+    (ECHO, "dynamic_batching { preferred_batch_size: 5 }", "has 5, but max_batch_size is 4"),
+    (ECHO, "dynamic_batching { priority_levels: 2 }", "default_priority_level is 0"),
+    (ECHO, 'output { name: "y" label_filename: "absent.txt" }', "absent.txt"),
+    (ECHO, 'parameters { key: "intra_op_thread_count" value { string_value: "x" } }', "not a count"),
     (ECHO, "max_batch_size: -1", "max_batch_size is -1"),
     (FIXED, "max_batch_size: 8", "no variable first axis to batch on"),
     (ECHO, 'input { name: "z" }', "lists input 'z', but the model has 'x'"),
     (ECHO, 'output [{ name: "y" }, { name: "y" }]', "output 'y' is listed twice"),
-    (ADD_SUB, 'input { name: "a" }', "does not list the model's input 'b'"),
+    (ADD_SUB, 'input { name: "a" dims: [-1, 4] } output { name: "difference" }', "does not list the model's input 'b'"),
     (ECHO, 'input { name: "x" data_type: TYPE_INT8 }', "TYPE_INT8, but the model has TYPE_FP32"),
     (FIXED, LISTED % ("[2, 4]", "[2, 3]"), "the shape [2, 4], but the model has [2, 3]"),
     (ECHO, "max_batch_size: 2" + LISTED % ("[-1, -1]", "[-1]"), "dims leave out the first axis"),
     (ECHO, LISTED % ("[-2, 1]", "[1, 1]"), "below -1"),
     (FIXED, LISTED % ("[5] reshape { shape: [2, 3] }", "[2, 3]"), "differ in their elements"),
-    (ECHO, 'default_model_filename: "../1/model.onnx"', "outside the version's folder"),
+    (ECHO, 'default_model_filename: "../1/model.onnx"', "'../1/model.onnx' is outside"),
     (ECHO, 'default_model_filename: "absent.onnx"', "absent.onnx"),
     (ECHO, "version_policy { specific { versions: 2 } }", "version 2, which has no folder"),
     (ECHO, "version_policy { latest {} }", "selects no version"),

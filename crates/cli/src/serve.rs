@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use despina::Options;
 use despina_endpoints::{Address, GrpcSettings, HttpSettings, Listeners, Settings};
 use despina_hub::Location;
-use despina_serving::Server;
+use despina_serving::{self as serving, Server};
 
 use crate::progress::Progress;
 
@@ -114,26 +114,36 @@ pub fn run(args: ServeArgs) -> Result<()> {
         exit_timeout: Duration::from_secs(args.exit_timeout_secs.into()),
         ..Settings::default()
     })?;
-    let server = match args.source.model_repository {
-        Some(root) => Server::from_repository(&root, &options)?,
-        None => load_one(&args.source.model.unwrap_or_default(), &options)?,
+    let source = match args.source.model_repository {
+        Some(root) => serving::Source::Repositories(vec![root]),
+        None => one_file(&args.source.model.unwrap_or_default())?,
     };
+    let server =
+        Server::start(serving::Settings { engine: options, ..serving::Settings::new(source) })?;
+    ensure!(
+        !server.models().is_empty(),
+        "the repository holds no model. The layout is <repository>/<model>/1/model.onnx; \
+         to serve one file, run `despina serve FILE`"
+    );
     let command = listeners.example_command(&server);
     // A server whose output nobody reads still serves.
     Ok(listeners.serve(server, || drop(writeln!(io::stdout(), "{command}")))?)
 }
 
-fn load_one(model: &Path, options: &Options) -> Result<Server> {
+fn one_file(model: &Path) -> Result<serving::Source> {
     if let Some(text) = model.to_str().filter(|text| text.starts_with(despina_hub::SCHEME)) {
         let location: Location = text.parse()?;
-        return Ok(Server::from_file(location.name(), &download(&location)?, options)?);
+        return Ok(serving::Source::File {
+            name: location.name().into(),
+            path: download(&location)?,
+        });
     }
     ensure!(
         !model.is_dir(),
         "{model:?} is a folder; if it is a repository, use --model-repository"
     );
     let name = model.file_stem().unwrap_or_default().to_string_lossy();
-    Ok(Server::from_file(&name, model, options)?)
+    Ok(serving::Source::File { name: name.into(), path: model.into() })
 }
 
 fn download(location: &Location) -> Result<PathBuf> {

@@ -7,6 +7,7 @@ mod grpc;
 mod http;
 mod listeners;
 mod metadata;
+mod parameters;
 mod settings;
 
 pub use access::Restriction;

@@ -140,9 +140,7 @@ async fn drain(
     timeout: Duration,
 ) -> io::Result<()> {
     let deadline = Instant::now() + timeout;
-    timeout_at(deadline, spawn_blocking(move || server.stop())).await.map_err(|_| {
-        io::Error::other(format!("requests were still running {timeout:?} after the signal"))
-    })??;
+    spawn_blocking(move || server.stop(timeout)).await?.map_err(io::Error::other)?;
     closing.cancel();
     if timeout_at(deadline, doors.join_all()).await.is_err() {
         log::warn!("closing the connections that were still open {timeout:?} after the signal");

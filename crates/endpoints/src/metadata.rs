@@ -1,9 +1,11 @@
 //! Server and model metadata. One set of messages serves as protobuf and as JSON.
 
 use despina::DType;
-use despina_serving::{EXTENSIONS, NAME, Result, Server, TensorSpec, datatype};
+use despina_serving::{NAME, Result, Server, TensorSpec, datatype};
 
 use crate::grpc::messages::{ModelMetadata, ServerMetadata, TensorHead};
+
+const EXTENSIONS: [&str; 2] = ["model_configuration", "binary_tensor_data"];
 
 pub(crate) fn of_server() -> ServerMetadata {
     let extensions = EXTENSIONS.map(String::from).into();
@@ -18,7 +20,7 @@ pub(crate) fn of_model(server: &Server, name: &str, version: &str) -> Result<Mod
     Ok(ModelMetadata {
         name: model.name().into(),
         versions: server.versions(name, version)?.iter().map(|m| m.version().to_string()).collect(),
-        platform: model.config().platform.clone(),
+        platform: model.platform().into(),
         inputs: heads(&model.signature().inputs),
         outputs: heads(&model.signature().outputs),
     })

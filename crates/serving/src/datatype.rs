@@ -28,7 +28,7 @@ pub fn name(dtype: DType) -> &'static str {
 }
 
 /// The type that a request calls `name`.
-pub(crate) fn parse(name: &str) -> Result<DType> {
+pub fn parse(name: &str) -> Result<DType> {
     SPELLINGS.iter().find(|row| row.1 == name).map(|row| row.0).ok_or_else(|| {
         let known = SPELLINGS.map(|row| row.1).join(", ");
         failure!(InvalidArgument, "the datatype {} is not one of {known}", Quoted(name))
@@ -36,6 +36,12 @@ pub(crate) fn parse(name: &str) -> Result<DType> {
 }
 
 /// The configuration's name for `dtype`, if it has one.
-pub(crate) fn in_config(dtype: DType) -> Option<DataType> {
+pub fn in_config(dtype: DType) -> Option<DataType> {
     SPELLINGS.iter().find(|row| row.0 == dtype).map(|row| row.2)
+}
+
+/// The type that a configuration calls `data_type`.
+pub fn from_config(data_type: DataType) -> Result<DType> {
+    let found = SPELLINGS.iter().find(|row| row.2 == data_type);
+    found.map(|row| row.0).ok_or_else(|| failure!(InvalidArgument, "it has no data_type"))
 }

@@ -11,6 +11,8 @@ pub enum Code {
     InvalidArgument,
     /// There is no such model or version.
     NotFound,
+    /// The name is taken.
+    AlreadyExists,
     /// The same request may succeed later, or on another replica.
     Unavailable,
     /// Triton can do this, and Despina cannot.

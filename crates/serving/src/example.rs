@@ -1,22 +1,23 @@
 //! Finds inputs on which a model is known to run, by running it.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicBool;
+use std::sync::mpsc;
 
 use bytes::Bytes;
 use despina::DType;
 
-use crate::executor::Executor;
+use crate::model::only_response;
+use crate::responder::Origin;
 use crate::signature::ANY;
-use crate::{NamedTensor, Request, TensorSpec};
+use crate::{Model, NamedTensor, Request, TensorSpec};
 
 /// Tried in turn for the open axes. Convolutions and patches need more than 1.
 const SIZES: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 224, 256];
 /// Larger tensors are left as zeros, which take no room to write down.
 const MAX_ONES: usize = 256;
 
-pub(crate) fn find(executor: &Executor, max_bytes: usize) -> Option<Vec<NamedTensor>> {
-    let signature = &executor.signature;
+pub(crate) fn find(model: &Model, max_bytes: usize) -> Option<Vec<NamedTensor>> {
+    let signature = model.signature();
     let shapes = SIZES.map(|size| (1, size)).into_iter();
     let shapes = shapes.chain(SIZES[1..].iter().map(|&size| (size, size)));
     let mut tried = HashSet::new();
@@ -30,12 +31,19 @@ pub(crate) fn find(executor: &Executor, max_bytes: usize) -> Option<Vec<NamedTen
         if !tried.insert(attempt) {
             continue;
         }
-        let request = signature.check(Request { inputs: inputs.clone(), outputs: Vec::new() });
-        if request.and_then(|request| executor.run(&request, &AtomicBool::new(false))).is_ok() {
+        if runs(model, inputs.clone()) {
             return Some(inputs);
         }
     }
     None
+}
+
+fn runs(model: &Model, inputs: Vec<NamedTensor>) -> bool {
+    let (sender, receiver) = mpsc::channel();
+    let reply = Box::new(only_response(move |outcome| drop(sender.send(outcome))));
+    let request = Request { inputs, ..Request::default() };
+    model.submit(request, Origin::Server, <_>::default(), reply).is_ok()
+        && receiver.recv().is_ok_and(|outcome| outcome.is_ok())
 }
 
 /// A tensor of ones or zeros, or of a word or empty strings, if there is `room` for it. Its first

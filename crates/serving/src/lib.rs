@@ -3,27 +3,41 @@
 //! It knows no protocol. A door looks a [`Model`] up in the [`Server`], hands it a [`Request`], and
 //! is called back with a [`Response`] or an [`Error`].
 
+mod backend;
+mod cache;
+mod classification;
 pub mod config;
+mod context;
+mod custom_metrics;
 pub mod datatype;
+mod ensemble;
 mod error;
 mod example;
-mod executor;
+mod job;
 pub mod logging;
 pub mod metrics;
 mod model;
-pub mod parameters;
-mod queue;
+mod parameters;
 mod repository;
 mod request;
+mod responder;
 mod scheduler;
 mod server;
+mod settings;
 mod signature;
-mod statistics;
+pub mod statistics;
 pub mod strings;
+pub mod trace;
+pub mod tracing;
+mod warmup;
 
+pub use classification::Class;
 pub use error::{Code, Error, Quoted, Result};
+pub use job::Ticket;
 pub use model::Model;
-pub use request::{NamedTensor, Request, Response};
-pub use scheduler::Ticket;
-pub use server::{EXTENSIONS, NAME, Server};
+pub use parameters::Parameter;
+pub use repository::{IndexEntry, LoadOptions, ModelState};
+pub use request::{NamedTensor, Part, Request, Response, Sequence, SequenceId};
+pub use server::{NAME, Server};
+pub use settings::{Control, Fallback, Limits, Settings, Source};
 pub use signature::{Signature, TensorSpec};

@@ -1,39 +1,85 @@
 //! One version of one model, loaded and ready for requests.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-use crate::config::{self, ModelConfig};
-use crate::executor::Executor;
-use crate::scheduler::Scheduler;
-use crate::statistics::Statistics;
-use crate::{NamedTensor, Quoted, Request, Response, Result, Signature, Ticket, example};
+use parking_lot::Mutex;
 
-/// One version of one model.
+use crate::backend::{self, Kind, Loaded, Loading, Strictness};
+use crate::config::ModelConfig;
+use crate::context::Census;
+use crate::ensemble::Ensemble;
+use crate::job::Job;
+use crate::repository::ModelFolder;
+use crate::responder::{Origin, Reply, Responder, Served};
+use crate::scheduler::{Closure, Instances, Predecessor, SequenceInputs, Turnstile};
+use crate::statistics::{Statistics, Totals};
+use crate::{NamedTensor, Part, Quoted, Request, Response, Result, SequenceId, Signature, Ticket};
+use crate::{example, failure, warmup};
+
+/// One version of one model. It takes requests for as long as it is held, even once it is unloaded.
 pub struct Model {
-    version: u64,
+    kind: Kind,
     config: ModelConfig,
-    executor: Arc<Executor>,
-    scheduler: Scheduler,
+    served: Arc<Served>,
+    runner: Runner,
+    turnstile: Option<Turnstile>,
+    /// By output.
+    labels: BTreeMap<String, Arc<[String]>>,
+    is_fallback: bool,
+    load_time: Duration,
+    /// The models that this one replaced, oldest first, while sequences begun on them go on.
+    predecessors: Mutex<Vec<Predecessor>>,
+    has_successor: AtomicBool,
+    /// An uploaded folder is removed with the last model that is loaded from it.
+    _folder: Arc<ModelFolder>,
+}
+
+enum Runner {
+    Instances(Instances),
+    Ensemble(Ensemble),
 }
 
 impl Model {
-    /// Completes `config` from `file`, and checks it before any weight is read.
-    pub(crate) fn load(
-        mut config: ModelConfig,
-        version: u64,
-        file: &Path,
-        default_max_batch_size: i32,
-        options: &despina::Options,
-    ) -> Result<Self> {
-        let compiled = despina::Model::open(file, options)?;
-        let signature = config::complete_tensors(&mut config, &compiled, default_max_batch_size)?;
-        let instances = config::complete_instances(&mut config)?;
-        let executor = Arc::new(Executor { session: compiled.load()?, signature });
-        let label = format!("model {} version {version}", Quoted(&config.name));
-        log::info!("loaded {label} from {file:?}");
-        let scheduler = Scheduler::start(label, Arc::clone(&executor), instances)?;
-        Ok(Self { version, config, executor, scheduler })
+    /// The counts go on from `statistics`.
+    pub(crate) fn load(loading: &mut Loading, statistics: Arc<Statistics>) -> Result<Self> {
+        let start = Instant::now();
+        let labels = loading.folder.labels(&loading.config)?;
+        let (served, runner, is_fallback) = if loading.kind == Kind::Ensemble {
+            let signature = loading.settle()?;
+            let ensemble = Ensemble::load(loading, &signature)?;
+            let served = serve(loading, signature, Strictness::Unchecked, statistics);
+            (served, Runner::Ensemble(ensemble), false)
+        } else {
+            let Loaded { backend, signature, strictness, is_fallback } = backend::load(loading)?;
+            let served = serve(loading, signature, strictness, statistics);
+            let prepare = || {
+                let (config, folder) = (&loading.config, &loading.folder);
+                let make =
+                    |sequences| SequenceInputs::new(sequences, config.max_batch_size > 0, folder);
+                let inputs = config.sequence_batching().map(make).transpose()?;
+                warmup::run(loading, &served, &*backend, inputs.as_ref()).map(|()| inputs)
+            };
+            let inputs = prepare().inspect_err(|_| backend.finalize())?;
+            let instances =
+                Instances::start(Arc::clone(&served), &loading.config, backend, inputs)?;
+            (served, Runner::Instances(instances), is_fallback)
+        };
+        Ok(Self {
+            kind: loading.kind,
+            config: loading.config.clone(),
+            served,
+            runner,
+            turnstile: loading.config.preserves_ordering().then(Turnstile::default),
+            labels,
+            is_fallback,
+            load_time: start.elapsed(),
+            predecessors: Mutex::default(),
+            has_successor: AtomicBool::new(false),
+            _folder: Arc::clone(&loading.folder),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -41,7 +87,7 @@ impl Model {
     }
 
     pub fn version(&self) -> u64 {
-        self.version
+        self.served.version
     }
 
     /// The configuration, with every gap filled.
@@ -49,36 +95,218 @@ impl Model {
         &self.config
     }
 
-    pub fn signature(&self) -> &Signature {
-        &self.executor.signature
+    /// What the model's metadata calls its platform.
+    pub fn platform(&self) -> &str {
+        if self.config.platform.is_empty() { &self.config.backend } else { &self.config.platform }
     }
 
-    /// Checks `request` and queues it, without waiting.
+    pub fn signature(&self) -> &Signature {
+        &self.served.signature
+    }
+
+    /// Whether ONNX Runtime serves it, because the engine refused it.
+    pub fn is_fallback(&self) -> bool {
+        self.is_fallback
+    }
+
+    pub fn load_time(&self) -> Duration {
+        self.load_time
+    }
+
+    pub fn statistics(&self) -> Totals {
+        self.served.statistics.totals()
+    }
+
+    /// The requests in its queue.
+    pub fn waiting(&self) -> usize {
+        self.instances().map_or(0, Instances::waiting)
+    }
+
+    /// Checks `request` and queues it, without waiting. A decoupled model is refused.
     ///
-    /// Unless this fails, `reply` is called exactly once, on one of the model's threads.
+    /// Unless this fails, `reply` is called exactly once. That may be on any thread, and before
+    /// this returns, so it must not block.
     pub fn infer(
         &self,
         request: Request,
         reply: impl FnOnce(Result<Response>) + Send + 'static,
     ) -> Result<Ticket> {
-        self.scheduler.submit(self.signature().check(request)?, Box::new(reply))
+        if self.config.is_decoupled() {
+            return Err(failure!(
+                Unsupported,
+                "model {} is decoupled, so its responses need a gRPC stream or generate_stream",
+                Quoted(self.name())
+            ));
+        }
+        self.stream(request, only_response(reply))
+    }
+
+    /// As [`Self::infer`], for any model: `reply` is called with each answer in turn, until the
+    /// final one. It may block on one that is not final, which holds the model back.
+    pub fn stream(
+        &self,
+        request: Request,
+        reply: impl FnMut(Part) + Send + 'static,
+    ) -> Result<Ticket> {
+        let ticket = Ticket::default();
+        self.submit(request, Origin::Client, ticket.flag(), Box::new(reply))?;
+        Ok(ticket)
+    }
+
+    pub(crate) fn submit(
+        &self,
+        mut request: Request,
+        origin: Origin,
+        is_cancelled: Arc<AtomicBool>,
+        mut reply: Reply,
+    ) -> Result<()> {
+        if let Some(turnstile) = &self.turnstile {
+            reply = turnstile.enter(reply);
+        }
+        let context = &self.served.context;
+        let continued = request.sequence.id.as_ref().filter(|_| !request.sequence.start);
+        let may_finish = continued.is_some() && context.sequences.count() > 0;
+        let elsewhere = continued.and_then(|sequence| self.predecessor_holding(sequence));
+        let served = elsewhere.as_ref().map_or(&self.served, |(served, _)| served);
+        let responder = Responder::accept(served, &mut request, origin, is_cancelled, reply)?;
+        if origin == Origin::Client && !may_finish {
+            context.check_running().inspect_err(|error| responder.refuse(error))?;
+        }
+        if responder.try_cache(&request) {
+            return Ok(());
+        }
+        let job = Job::new(request, responder);
+        let responder = Arc::clone(&job.responder);
+        let submitted = match (elsewhere, &self.runner) {
+            (Some((_, submit)), _) => submit(job),
+            (None, Runner::Instances(instances)) => instances.submit(job),
+            (None, Runner::Ensemble(ensemble)) => {
+                ensemble.submit(job, self.served.requests.count())
+            }
+        };
+        submitted.inspect_err(|error| responder.refuse(error))
+    }
+
+    fn predecessor_holding(
+        &self,
+        sequence: &SequenceId,
+    ) -> Option<(Arc<Served>, impl FnOnce(Job) -> Result<()> + use<>)> {
+        let predecessors = self.predecessors.lock();
+        if predecessors.is_empty() || self.instances().is_some_and(|own| own.holds(sequence)) {
+            return None;
+        }
+        predecessors.iter().rev().find_map(|predecessor| predecessor.holding(sequence))
     }
 
     /// Inputs of at most `max_bytes` in all on which the model has just run. Not counted in the
     /// statistics. Each holds zeros, or ones if it is small and JSON can carry it.
     pub fn example_inputs(&self, max_bytes: usize) -> Option<Vec<NamedTensor>> {
-        example::find(&self.executor, max_bytes)
+        // Any other may have side effects.
+        let is_pure = matches!(self.kind, Kind::Engine | Kind::Identity);
+        let is_simple = self.config.sequence_batching().is_none() && !self.config.is_decoupled();
+        (is_pure && is_simple).then(|| example::find(self, max_bytes))?
     }
 
-    pub(crate) fn scheduler(&self) -> &Scheduler {
-        &self.scheduler
+    /// By class. An ensemble's output without its own has those of the step that makes it.
+    pub(crate) fn labels(&self, output: &str) -> Arc<[String]> {
+        match (self.labels.get(output), &self.runner) {
+            (Some(labels), _) => Arc::clone(labels),
+            (None, Runner::Ensemble(ensemble)) => ensemble.labels(output),
+            (None, Runner::Instances(_)) => Arc::default(),
+        }
     }
 
-    pub(crate) fn statistics(&self) -> &Statistics {
-        self.scheduler.statistics()
+    /// Why it cannot answer now, if it cannot.
+    pub(crate) fn check_health(&self) -> Result<()> {
+        match &self.runner {
+            Runner::Ensemble(ensemble) => ensemble.check_health(),
+            Runner::Instances(instances) if instances.backend().is_healthy() => Ok(()),
+            Runner::Instances(_) => Err(failure!(Unavailable, "its back end is not ready")),
+        }
     }
 
-    pub(crate) fn waiting(&self) -> usize {
-        self.scheduler.waiting()
+    pub(crate) fn shared_statistics(&self) -> Arc<Statistics> {
+        Arc::clone(&self.served.statistics)
+    }
+
+    fn instances(&self) -> Option<&Instances> {
+        match &self.runner {
+            Runner::Instances(instances) => Some(instances),
+            Runner::Ensemble(_) => None,
+        }
+    }
+
+    /// Takes the place of `old`, whose sequences then end where they began.
+    pub(crate) fn succeed(&self, old: &Self) {
+        let Some(instances) = old.instances().filter(|_| old.config.sequence_batching().is_some())
+        else {
+            return;
+        };
+        old.has_successor.store(true, Ordering::Relaxed);
+        let inherited = old.predecessors.lock().clone();
+        let mut predecessors = self.predecessors.lock();
+        predecessors.extend(inherited.into_iter().chain([instances.bequeath()]));
+        predecessors.retain(|predecessor| !predecessor.is_gone());
+    }
+
+    /// From now on, no batch waits to grow.
+    pub(crate) fn hurry(&self) {
+        self.instances().inspect(|instances| instances.hurry());
+    }
+
+    pub(crate) fn closure(&self) -> Option<Arc<Closure>> {
+        self.instances().map(Instances::closure)
+    }
+
+    /// Lets the accepted requests finish, and then ends the back end.
+    pub(crate) fn close(&self) {
+        if !self.has_successor.load(Ordering::Relaxed) {
+            let predecessors = std::mem::take(&mut *self.predecessors.lock());
+            predecessors.iter().for_each(Predecessor::end_sequences);
+        }
+        self.instances().inspect(|instances| instances.close());
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn serve(
+    loading: &mut Loading,
+    signature: Signature,
+    strictness: Strictness,
+    statistics: Arc<Statistics>,
+) -> Arc<Served> {
+    let Loading { config, context, version, ignored, .. } = loading;
+    let mut cache =
+        context.cache.as_ref().filter(|_| config.response_cache.is_some_and(|c| c.enable));
+    if (config.is_decoupled() || config.sequence_batching().is_some()) && cache.take().is_some() {
+        ignored.insert("response_cache (the model has sequences or is decoupled)".into());
+    }
+    Arc::new(Served {
+        name: config.name.clone(),
+        version: *version,
+        signature,
+        strictness,
+        statistics,
+        cache: cache.map(|cache| cache.share()),
+        requests: Census::default(),
+        context: Arc::clone(context),
+    })
+}
+
+/// Makes a [`Reply`] for a model that is not decoupled.
+pub(crate) fn only_response(
+    reply: impl FnOnce(Result<Response>) + Send + 'static,
+) -> impl FnMut(Part) + Send + 'static {
+    let mut reply = Some(reply);
+    move |part| {
+        let outcome = part.outcome.transpose();
+        if let Some(reply) = reply.take_if(|_| outcome.is_some() || part.is_final) {
+            reply(outcome.unwrap_or_else(|| Err(failure!(Internal, "the model gave no response"))));
+        }
     }
 }

@@ -1,85 +1,140 @@
 //! The set of models being served, and its life cycle.
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use crate::config::{self, ModelConfig};
-use crate::{Model, Quoted, Result, failure, repository, require};
+use crate::context::Context;
+use crate::repository::Repository;
+use crate::{IndexEntry, LoadOptions, Model, ModelState, Quoted, Result, Settings};
+use crate::{failure, require};
 
-/// The name in the server's metadata.
+/// The name in the server's metadata, unless the settings give another.
 pub const NAME: &str = "despina";
-/// The protocol's extensions that are implemented.
-pub const EXTENSIONS: [&str; 2] = ["model_configuration", "binary_tensor_data"];
+/// Even after a drain that ran out of time, back ends get this long to end in good order.
+const CLOSING_TIME: Duration = Duration::from_millis(500);
 
-/// Every loaded model.
+/// Every model that is served. Loads, unloads, polls, the index and a stop block, and the rest does
+/// not, even meanwhile.
 pub struct Server {
-    /// Each model has at least one version, and they ascend.
-    models: BTreeMap<String, Vec<Arc<Model>>>,
-    is_stopping: AtomicBool,
+    repository: Arc<Repository>,
+    started: Instant,
 }
 
 impl Server {
-    /// Loads a Triton model repository. The error names every model that failed, and why.
-    pub fn from_repository(root: &Path, options: &despina::Options) -> Result<Self> {
-        Ok(Self::new(repository::load(root, options)?))
-    }
-
-    /// Loads one file as version 1 of `name`. Having no configuration, it has no batch limit.
-    pub fn from_file(name: &str, file: &Path, options: &despina::Options) -> Result<Self> {
-        let mut config = ModelConfig::default();
-        config::complete_identity(&mut config, name)?;
-        config.default_model_filename = file.file_name().unwrap_or_default().display().to_string();
-        Ok(Self::new(vec![Model::load(config, 1, file, 0, options)?]))
-    }
-
-    fn new(mut loaded: Vec<Model>) -> Self {
-        loaded.sort_by_key(Model::version);
-        let mut models = BTreeMap::<_, Vec<_>>::new();
-        for model in loaded {
-            models.entry(model.name().to_owned()).or_default().push(Arc::new(model));
+    /// Loads the models. Under `exit_on_error`, the error names each one that failed, and why.
+    pub fn start(settings: Settings) -> Result<Self> {
+        let repository = Repository::new(Arc::new(Context::new(settings)?));
+        let server = Self { repository, started: Instant::now() };
+        let failures = server.repository.start()?;
+        if failures.is_empty() || !server.settings().exit_on_error {
+            return Ok(server);
         }
-        Self { models, is_stopping: AtomicBool::new(false) }
+        server.stop(Duration::from_secs(10))?;
+        let lines =
+            failures.iter().map(|(name, error)| format!("\n  model {}: {error}", Quoted(name)));
+        Err(failure!(Internal, "cannot load all the models:{}", String::from_iter(lines)))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.context().settings
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.repository.context
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
     }
 
     /// Every version of every model, by name and then by version.
-    pub fn models(&self) -> impl Iterator<Item = &Model> {
-        self.models.values().flatten().map(Arc::as_ref)
+    pub fn models(&self) -> Vec<Arc<Model>> {
+        self.repository.models()
     }
 
     /// The version of a model that answers a request. An empty `version` means the highest.
     pub fn model(&self, name: &str, version: &str) -> Result<Arc<Model>> {
-        let mut versions = self.versions(name, version)?;
-        versions.pop().ok_or_else(|| failure!(NotFound, "model {} has no version", Quoted(name)))
+        self.repository.model(name, parse_version(version)?, None)
     }
 
     /// That version of a model, or all of them, ascending, if `version` is empty.
     pub fn versions(&self, name: &str, version: &str) -> Result<Vec<Arc<Model>>> {
-        // Clients match on how these messages start.
-        let unknown = format_args!("Request for unknown model: {}", Quoted(name));
-        let all =
-            self.models.get(name).ok_or_else(|| failure!(NotFound, "{unknown} is not found"))?;
-        if version.is_empty() {
-            return Ok(all.clone());
-        }
-        let is_number = version.bytes().all(|byte| byte.is_ascii_digit());
-        require!(is_number, "the model version {} is not a number", Quoted(version));
-        match all.iter().find(|model| version.parse() == Ok(model.version())) {
-            Some(model) => Ok(vec![Arc::clone(model)]),
-            None => Err(failure!(NotFound, "{unknown} version {} is not found", Quoted(version))),
-        }
+        self.repository.versions(name, parse_version(version)?)
     }
 
-    /// Whether requests are accepted: true from the start until [`Self::stop`].
+    /// Fails with the reason unless that version, or the highest, can answer now.
+    pub fn check_model_ready(&self, name: &str, version: &str) -> Result<()> {
+        let model = self.model(name, version)?;
+        self.context().check_running()?;
+        model.check_health().map_err(|error| error.at(format_args!("model {}", Quoted(name))))
+    }
+
+    /// Whether it is running and, under `strict_readiness`, each model that is to be served is.
     pub fn is_ready(&self) -> bool {
-        !self.is_stopping.load(Ordering::Relaxed)
+        // An ensemble's steps answer for themselves, and may have been unloaded on purpose.
+        let is_healthy = |model: &Arc<Model>| {
+            model.config().ensemble().is_some() || model.check_health().is_ok()
+        };
+        let is_whole = || !self.repository.has_failures() && self.models().iter().all(is_healthy);
+        !self.is_stopping() && (!self.settings().strict_readiness || is_whole())
     }
 
-    /// Refuses new requests as unavailable, and blocks until the accepted ones have been answered.
-    pub fn stop(&self) {
-        self.models().for_each(|model| model.scheduler().close());
-        self.is_stopping.store(true, Ordering::Relaxed);
-        self.models().for_each(|model| model.scheduler().join());
+    pub fn is_stopping(&self) -> bool {
+        self.context().is_stopping()
     }
+
+    /// The models of the repositories and those that were ever loaded, by name and version.
+    pub fn index(&self, only_ready: bool) -> Result<Vec<IndexEntry>> {
+        let mut index = self.repository.index()?;
+        index.retain(|entry| !only_ready || entry.state == Some(ModelState::Ready));
+        Ok(index)
+    }
+
+    /// Loads or reloads a model, and any that it calls. A failure leaves the old one serving.
+    pub fn load(&self, name: &str, options: &LoadOptions) -> Result<()> {
+        self.repository.load(name, options)
+    }
+
+    /// Accepted requests still finish. With `dependents`, the models that were loaded only as its
+    /// steps go too.
+    pub fn unload(&self, name: &str, dependents: bool) -> Result<()> {
+        self.repository.unload(name, dependents)
+    }
+
+    /// Loads what was added to the repositories or has changed, and unloads what was removed.
+    pub fn poll(&self) -> Result<()> {
+        self.repository.poll()
+    }
+
+    /// Refuses new requests as unavailable, lets accepted requests and open sequences finish, and
+    /// ends the back ends. It fails if requests are still under way after `timeout`.
+    pub fn stop(&self, timeout: Duration) -> Result<()> {
+        let (context, start) = (self.context(), Instant::now());
+        context.begin_stopping();
+        self.models().iter().for_each(|model| model.hurry());
+        while context.requests.count() + context.sequences.count() > 0 && start.elapsed() < timeout
+        {
+            thread::sleep(Duration::from_millis(2));
+        }
+        let unfinished = context.requests.count();
+        let left =
+            timeout.saturating_sub(start.elapsed()).clamp(CLOSING_TIME, Duration::from_secs(3600));
+        self.repository.close(Instant::now() + left);
+        context.tracing.flush();
+        if unfinished > 0 {
+            return Err(failure!(
+                Internal,
+                "{unfinished} requests were still running after {timeout:?}"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn parse_version(text: &str) -> Result<Option<u64>> {
+    let is_number = text.bytes().all(|byte| byte.is_ascii_digit());
+    require!(is_number, "the model version {} is not a number", Quoted(text));
+    // No folder has the largest number, so one that overflows is simply not found.
+    Ok((!text.is_empty()).then(|| text.parse().unwrap_or(u64::MAX)))
 }

@@ -17,6 +17,10 @@ pub struct TensorSpec {
     pub shape: Vec<i64>,
     /// As the model sees it. It has as many open axes as `shape`, and as many elements.
     pub(crate) model_shape: Vec<i64>,
+    /// Whether a request may leave this input out.
+    pub is_optional: bool,
+    /// Whether requests may share a batch though this input's shape differs between them.
+    pub(crate) is_ragged: bool,
 }
 
 impl TensorSpec {
@@ -48,39 +52,54 @@ pub struct Signature {
     pub inputs: Vec<TensorSpec>,
     pub outputs: Vec<TensorSpec>,
     /// Zero when the tensors have no batch axis.
-    pub(crate) max_batch_size: usize,
+    pub max_batch_size: usize,
+    /// What the model returns to be given it back at a sequence's next request.
+    pub(crate) state_outputs: Vec<TensorSpec>,
 }
 
-/// A request that fits its model.
+/// What the check of a request found.
 #[derive(Debug)]
-pub(crate) struct CheckedRequest {
-    /// In the shapes that the model sees.
-    pub inputs: Vec<NamedTensor>,
+pub(crate) struct Checked {
     /// Positions in [`Signature::outputs`].
     pub outputs: Vec<usize>,
     pub batch_size: Option<usize>,
 }
 
 impl Signature {
-    pub(crate) fn check(&self, request: Request) -> Result<CheckedRequest> {
-        let Request { mut inputs, outputs } = request;
+    /// Leaves the inputs in the order of [`Self::inputs`], and in the shapes that the model sees.
+    pub(crate) fn check(&self, request: &mut Request) -> Result<Checked> {
+        let inputs = &mut request.inputs;
         let mut is_given = vec![false; self.inputs.len()];
         let mut batch_size = None;
-        for input in &mut inputs {
+        for input in &mut *inputs {
             let index = position(&self.inputs, "input", &input.name)?;
             require!(!is_given[index], "input {} is given twice", Quoted(&input.name));
             is_given[index] = true;
             input.shape = self.check_input(input, &self.inputs[index], &mut batch_size)?;
         }
-        let missing = self.inputs.iter().zip(is_given).filter(|(_, is_given)| !is_given);
+        let required = || self.inputs.iter().zip(&is_given).filter(|(spec, _)| !spec.is_optional);
+        let missing = || required().filter(|(_, is_given)| !**is_given).map(|(spec, _)| spec);
         require!(
-            inputs.len() == self.inputs.len(),
+            missing().next().is_none(),
             "the model takes {} inputs, but the request has {}; missing: {}",
-            self.inputs.len(),
+            required().count(),
             inputs.len(),
-            names(missing.map(|(spec, _)| spec))
+            names(missing())
         );
-        Ok(CheckedRequest { inputs, outputs: self.select_outputs(&outputs)?, batch_size })
+        inputs.sort_by_key(|input| self.inputs.iter().position(|spec| spec.name == input.name));
+        Ok(Checked { outputs: self.select_outputs(&request.outputs)?, batch_size })
+    }
+
+    pub fn input(&self, name: &str) -> Result<&TensorSpec> {
+        Ok(&self.inputs[position(&self.inputs, "input", name)?])
+    }
+
+    pub fn output(&self, name: &str) -> Result<&TensorSpec> {
+        Ok(&self.outputs[position(&self.outputs, "output", name)?])
+    }
+
+    pub(crate) fn is_ragged(&self, input: &str) -> bool {
+        self.inputs.iter().any(|spec| spec.is_ragged && spec.name == input)
     }
 
     /// Returns the shape that the model sees.
@@ -111,15 +130,7 @@ impl Signature {
             let others = *batch_size.get_or_insert(rows);
             require!(rows == others, "input {name} has a batch of {rows}, but others of {others}");
         }
-        if input.dtype == DType::String {
-            let checked = strings::check(&input.data, input.count()?);
-            return checked.map(|()| model_shape).map_err(|e| e.at(format_args!("input {name}")));
-        }
-        let (needed, found) = (input.byte_size()?, input.data.len());
-        require!(
-            needed == found,
-            "input {name} has {found} bytes of data, but {given} {shape:?} takes {needed}"
-        );
+        input.check_data("input")?;
         Ok(model_shape)
     }
 

@@ -1,50 +1,128 @@
-//! What each model has done since it was loaded.
+//! What each version of a model has done. The figures carry over when it is reloaded.
+//!
+//! As in Triton, a request that fails validation is counted nowhere.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
-#[derive(Default)]
-pub(crate) struct Counter(AtomicU64);
+use parking_lot::Mutex;
 
-impl Counter {
-    pub fn add(&self, amount: u64) {
-        self.0.fetch_add(amount, Ordering::Relaxed);
-    }
+use crate::Code;
+use crate::trace::{Compute, Record};
 
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
+/// How often something happened, and how long it took in all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub count: u64,
+    pub time: Duration,
+}
+
+impl Tally {
+    fn add(&mut self, time: Duration) {
+        self.count += 1;
+        self.time += time;
     }
 }
 
-/// A sum of durations, kept in nanoseconds so that short ones add up.
-#[derive(Default)]
-pub(crate) struct Clock(Counter);
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Phases {
+    pub input: Tally,
+    pub infer: Tally,
+    pub output: Tally,
+}
 
-impl Clock {
-    pub fn add(&self, duration: Duration) {
-        self.0.add(duration.as_nanos() as u64);
-    }
-
-    pub fn microseconds(&self) -> u64 {
-        self.0.get() / 1000
+impl Phases {
+    fn add(&mut self, compute: &Compute) {
+        self.input.add(compute.input_end - compute.start);
+        self.infer.add(compute.output_start - compute.input_end);
+        self.output.add(compute.end - compute.output_start);
     }
 }
 
-/// As in Triton, a request that fails validation is counted nowhere, and only successes are timed.
+/// Why valid requests got no answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Failures {
+    /// By a queue that was full, or in which they waited too long.
+    pub rejected: u64,
+    pub cancelled: u64,
+    pub backend: u64,
+    pub other: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub last_request: Option<SystemTime>,
+    /// Batch items computed, where `success` counts requests.
+    pub items: u64,
+    pub executions: u64,
+    pub success: Tally,
+    pub fail: Tally,
+    pub failures: Failures,
+    /// This and `compute` are of successful requests.
+    pub queue: Tally,
+    pub compute: Phases,
+    pub cache_hit: Tally,
+    pub cache_miss: Tally,
+    /// Of executions, by their batch size.
+    pub batches: BTreeMap<usize, Phases>,
+}
+
+/// How a successful request came by its answer.
+pub(crate) struct Success {
+    pub items: usize,
+    /// The batch size of its execution, unless a batch-mate has reported that.
+    pub execution: Option<usize>,
+    pub cache: CacheUse,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum CacheUse {
+    None,
+    Hit(Duration),
+    Miss(Duration),
+}
+
 #[derive(Default)]
-pub(crate) struct Statistics {
-    pub succeeded: Counter,
-    /// Turned away by a full or closed queue.
-    pub rejected: Counter,
-    pub cancelled: Counter,
-    /// Failed while running.
-    pub failed: Counter,
-    /// Batch items, where `succeeded` counts requests.
-    pub items: Counter,
-    pub executions: Counter,
-    pub request_time: Clock,
-    pub queue_time: Clock,
-    pub input_time: Clock,
-    pub infer_time: Clock,
-    pub output_time: Clock,
+pub(crate) struct Statistics(Mutex<Totals>);
+
+impl Statistics {
+    pub fn totals(&self) -> Totals {
+        self.0.lock().clone()
+    }
+
+    pub fn record_success(&self, record: &Record<'_>, success: &Success) {
+        let now = SystemTime::now();
+        let mut totals = self.0.lock();
+        totals.last_request = Some(now);
+        totals.success.add(record.end - record.start);
+        let waited = record.queued.zip(record.compute).map(|(queued, run)| run.start - queued);
+        totals.queue.add(waited.unwrap_or_default());
+        match success.cache {
+            CacheUse::Hit(time) => return totals.cache_hit.add(time),
+            CacheUse::Miss(time) => totals.cache_miss.add(time),
+            CacheUse::None => {}
+        }
+        // An ensemble computes from its start to its end.
+        let (start, end) = (record.start, record.end);
+        let whole = Compute { start, input_end: start, output_start: end, end };
+        let compute = record.compute.unwrap_or(whole);
+        totals.items += success.items as u64;
+        totals.compute.add(&compute);
+        if let Some(batch_size) = success.execution {
+            totals.executions += 1;
+            totals.batches.entry(batch_size).or_default().add(&compute);
+        }
+    }
+
+    pub fn record_failure(&self, record: &Record<'_>, code: Code) {
+        let mut totals = self.0.lock();
+        totals.fail.add(record.end - record.start);
+        let failures = &mut totals.failures;
+        *match code {
+            Code::Cancelled => &mut failures.cancelled,
+            _ if record.compute.is_some() => &mut failures.backend,
+            Code::Unavailable => &mut failures.rejected,
+            _ => &mut failures.other,
+        } += 1;
+    }
 }

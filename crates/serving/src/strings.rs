@@ -17,8 +17,8 @@ pub fn push(data: &mut Vec<u8>, element: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// The elements, which ONNX requires to be UTF-8. An error is the last item.
-pub fn split(mut data: &[u8]) -> impl Iterator<Item = Result<&str>> {
+/// The elements, which may hold any bytes. An error is the last item.
+pub fn elements(mut data: &[u8]) -> impl Iterator<Item = Result<&[u8]>> {
     let mut indices = 0usize..;
     iter::from_fn(move || {
         let (rest, index) = (std::mem::take(&mut data), indices.next()?);
@@ -35,16 +35,27 @@ pub fn split(mut data: &[u8]) -> impl Iterator<Item = Result<&str>> {
                          length, in 4 bytes"
                     )
                 })?;
-            let text = str::from_utf8(element)
-                .map_err(|_| failure!(InvalidArgument, "element {index} is not UTF-8 text"))?;
             data = after;
-            Ok(text)
+            Ok(element)
         })
     })
 }
 
+/// The elements as text, which is all that ONNX and JSON can hold.
+pub fn split(data: &[u8]) -> impl Iterator<Item = Result<&str>> {
+    elements(data).enumerate().map(|(index, element)| {
+        str::from_utf8(element?)
+            .map_err(|_| failure!(InvalidArgument, "element {index} is not UTF-8 text"))
+    })
+}
+
+/// The bytes that the first `count` elements take.
+pub(crate) fn size_of_first(data: &[u8], count: usize) -> Result<usize> {
+    elements(data).take(count).map(|element| Ok(LENGTH_SIZE + element?.len())).sum()
+}
+
 pub(crate) fn check(data: &[u8], needed: usize) -> Result<()> {
-    let found = split(data).try_fold(0, |count, element| element.map(|_| count + 1))?;
+    let found = elements(data).try_fold(0, |count, element| element.map(|_| count + 1))?;
     require!(needed == found, "its shape has {needed} elements, but its data has {found}");
     Ok(())
 }

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use despina_serving::{NamedTensor, Quoted, Request, Result, Server};
-use despina_serving::{failure, parameters, require};
+use despina_serving::{failure, require};
 
 use super::bounded::BoundedInferRequest;
 use super::messages::{InferReply, InferRequest, Input, WantedOutput};
-use crate::{call, metadata};
+use crate::{call, metadata, parameters};
 
 pub(super) async fn answer(server: &Server, message: BoundedInferRequest) -> Result<InferReply> {
     let InferRequest {
@@ -21,7 +21,8 @@ pub(super) async fn answer(server: &Server, message: BoundedInferRequest) -> Res
     let model = server.model(&model_name, &model_version)?;
     parameters.keys().try_for_each(|name| parameters::check_on_request(name))?;
     let outputs = outputs.into_iter().map(output_name).collect::<Result<_>>()?;
-    let request = Request { inputs: read_inputs(inputs, raw_input_contents)?, outputs };
+    let request =
+        Request { inputs: read_inputs(inputs, raw_input_contents)?, outputs, ..Request::default() };
     let response = call::infer(&model, request).await?;
 
     let split = |NamedTensor { name, dtype, shape, data }| {

@@ -100,6 +100,7 @@ fn reply<T>(outcome: Result<T, Error>) -> Reply<T> {
         match code {
             Code::InvalidArgument => Status::invalid_argument(message),
             Code::NotFound => Status::not_found(message),
+            Code::AlreadyExists => Status::already_exists(message),
             Code::Unavailable => Status::unavailable(message),
             Code::Unsupported => Status::unimplemented(message),
             Code::Cancelled => Status::cancelled(message),

@@ -23,7 +23,11 @@ pub(crate) fn example_command(
         (latest.version() == model.version()).then_some(())?;
         infer_command(model, &base, max_input_size)
     };
-    server.models().find_map(infer).unwrap_or_else(|| format!("curl '{base}'"))
+    server
+        .models()
+        .iter()
+        .find_map(|model| infer(model))
+        .unwrap_or_else(|| format!("curl '{base}'"))
 }
 
 fn infer_command(model: &Model, base: &str, max_input_size: usize) -> Option<String> {

@@ -15,7 +15,6 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use despina_serving::{Code, Error, Quoted, Server, config, metrics};
-use prost_reflect::SerializeOptions;
 
 pub(crate) use self::curl::example_command;
 use crate::{call, metadata};
@@ -80,16 +79,7 @@ async fn model_metadata(State(door): State<Door>, path: ModelPath) -> Result<Res
 
 async fn model_config(State(door): State<Door>, path: ModelPath) -> Result<Response, Refusal> {
     let model = door.server.model(&path.name, &path.version)?;
-    let as_triton = SerializeOptions::new()
-        .use_proto_field_name(true)
-        .stringify_64_bit_integers(false)
-        .skip_default_fields(false);
-    let message = config::reflect(model.config())?;
-    reply::json(
-        &message
-            .serialize_with_options(serde_json::value::Serializer, &as_triton)
-            .map_err(reply::unwritable)?,
-    )
+    Ok(([("content-type", "application/json")], config::to_json(model.config())?).into_response())
 }
 
 async fn infer(
@@ -149,7 +139,9 @@ fn no_route(uri: &Uri) -> Refusal {
 impl From<Error> for Refusal {
     fn from(Error { code, message }: Error) -> Self {
         let status = match code {
-            Code::InvalidArgument | Code::Cancelled => StatusCode::BAD_REQUEST,
+            Code::InvalidArgument | Code::AlreadyExists | Code::Cancelled => {
+                StatusCode::BAD_REQUEST
+            }
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Unsupported => StatusCode::NOT_IMPLEMENTED,

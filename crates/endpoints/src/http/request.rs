@@ -8,7 +8,7 @@ use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use despina_serving::{NamedTensor, Quoted, Request, Result, Signature};
-use despina_serving::{datatype, failure, parameters, require};
+use despina_serving::{datatype, failure, require};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 
 use super::reply::Form;
 use super::{JSON_LENGTH, elements};
+use crate::parameters;
 
 /// How long the rest of a refused body is read and thrown away.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
@@ -69,7 +70,7 @@ pub(super) fn decode(
     signature: &Signature,
 ) -> Result<(Request, Form)> {
     if json_length == Some(0) {
-        let request = Request { inputs: vec![signature.sole_input(body)?], outputs: Vec::new() };
+        let request = Request { inputs: vec![signature.sole_input(body)?], ..Request::default() };
         return Ok((request, Form { is_binary_by_default: true, ..Form::default() }));
     }
     let json = body.split_to(json_length.unwrap_or(body.len()));
@@ -169,7 +170,7 @@ impl Message<'_> {
         let mut form = Form { id: self.id, is_binary_by_default, is_binary: BTreeMap::new() };
 
         let inputs = self.inputs.into_iter().map(|input| input.read(&mut binary));
-        let mut request = Request { inputs: inputs.collect::<Result<_>>()?, outputs: Vec::new() };
+        let mut request = Request { inputs: inputs.collect::<Result<_>>()?, ..Request::default() };
         let surplus = binary.len();
         require!(
             surplus == 0,

@@ -1,6 +1,8 @@
 //! A model's configuration: reading `config.pbtxt`, filling its gaps, and checking it.
 
 mod defaults;
+mod interface;
+mod json;
 mod support;
 mod tensors;
 mod text;
@@ -14,12 +16,16 @@ use std::sync::LazyLock;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 
-pub(crate) use defaults::{complete_identity, complete_instances};
+pub(crate) use defaults::{complete_identity, complete_instances, complete_scheduling};
+pub(crate) use interface::{Interface, Port, mark_scalars};
+pub(crate) use json::from_json;
+pub use json::to_json;
 pub use schema::*;
-pub(crate) use support::{ignored_settings, refuse_unsupported};
-pub(crate) use tensors::complete_tensors;
+pub(crate) use support::ignored_settings;
+pub(crate) use tensors::signature;
 pub(crate) use text::read;
 
+use self::model_config::SchedulingChoice;
 use crate::{Result, failure};
 
 static DESCRIPTOR: LazyLock<MessageDescriptor> = LazyLock::new(|| {
@@ -29,8 +35,61 @@ static DESCRIPTOR: LazyLock<MessageDescriptor> = LazyLock::new(|| {
 });
 
 /// `config` in a form whose fields can be walked by name.
-pub fn reflect(config: &ModelConfig) -> Result<DynamicMessage> {
+fn reflect(config: &ModelConfig) -> Result<DynamicMessage> {
     let mut message = DynamicMessage::new(DESCRIPTOR.clone());
     message.transcode_from(config).map_err(|error| failure!(Internal, "{error}"))?;
     Ok(message)
+}
+
+impl ModelConfig {
+    pub fn dynamic_batching(&self) -> Option<&ModelDynamicBatching> {
+        match &self.scheduling_choice {
+            Some(SchedulingChoice::DynamicBatching(batching)) => Some(batching),
+            _ => None,
+        }
+    }
+
+    pub fn sequence_batching(&self) -> Option<&ModelSequenceBatching> {
+        match &self.scheduling_choice {
+            Some(SchedulingChoice::SequenceBatching(batching)) => Some(batching),
+            _ => None,
+        }
+    }
+
+    pub fn ensemble(&self) -> Option<&ModelEnsembling> {
+        match &self.scheduling_choice {
+            Some(SchedulingChoice::EnsembleScheduling(ensemble)) => Some(ensemble),
+            _ => None,
+        }
+    }
+
+    /// Whether a request may get any number of responses.
+    pub fn is_decoupled(&self) -> bool {
+        self.model_transaction_policy.is_some_and(|policy| policy.decoupled)
+    }
+
+    /// Each instance: its group, and its number in that.
+    pub(crate) fn instances(&self) -> impl Iterator<Item = (&ModelInstanceGroup, i32)> {
+        self.instance_group.iter().flat_map(|group| (0..group.count).map(move |n| (group, n)))
+    }
+
+    pub(crate) fn states(&self) -> &[model_sequence_batching::State] {
+        self.sequence_batching().map_or(&[], |batching| &batching.state)
+    }
+
+    /// The names of the model's inputs that the server makes, and no client sends.
+    pub(crate) fn inputs_of_the_server(&self) -> impl Iterator<Item = &str> {
+        let controls = self.sequence_batching().into_iter().flat_map(|s| &s.control_input);
+        let controls = controls.map(|control| &control.name);
+        let states = self.states().iter().map(|state| &state.input_name);
+        let helpers = self.batch_input.iter().flat_map(|input| &input.target_name);
+        controls.chain(states).chain(helpers).map(String::as_str)
+    }
+
+    pub(crate) fn preserves_ordering(&self) -> bool {
+        use model_sequence_batching::StrategyChoice::Oldest;
+        let strategy = self.sequence_batching().and_then(|s| s.strategy_choice.as_ref());
+        self.dynamic_batching().is_some_and(|batching| batching.preserve_ordering)
+            || matches!(strategy, Some(Oldest(oldest)) if oldest.preserve_ordering)
+    }
 }

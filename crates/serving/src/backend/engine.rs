@@ -1,0 +1,118 @@
+//! Runs ONNX and `.om` models on Despina's engine. All instances share one session, and so one copy
+//! of the weights.
+
+use std::num::NonZero;
+use std::sync::atomic::AtomicBool;
+use std::thread;
+
+use bytes::Bytes;
+use despina::{Container, DType, RunOptions, Session, Tensor, TensorInfo, TensorView};
+
+use super::graph::{self, Graph};
+use super::{Loaded, Loading};
+use crate::config::{Interface, Port};
+use crate::job::Run;
+use crate::{NamedTensor, Quoted, Result, datatype, failure, require, strings};
+
+struct Engine(Session);
+
+/// The model's own limit on the threads of one run. One written for a larger machine is cut down.
+pub(super) fn threads(loading: &Loading) -> Result<Option<usize>> {
+    let wanted = loading.count_parameter("intra_op_thread_count")?.filter(|&count| count > 0);
+    Ok(wanted.map(|count| count.min(thread::available_parallelism().map_or(1, NonZero::get))))
+}
+
+/// Compiles the model, without reading its weights.
+pub(super) fn open(loading: &Loading) -> Result<despina::Model> {
+    let mut options = loading.context.settings.engine.clone();
+    if let Some(count) = threads(loading)? {
+        options = options.threads(count);
+    }
+    Ok(despina::Model::open(&loading.file, &options)?)
+}
+
+pub(super) fn load(model: &despina::Model, loading: &mut Loading) -> Result<Loaded> {
+    let interface = Interface {
+        inputs: model.inputs().iter().map(port).collect(),
+        outputs: model.outputs().iter().map(port).collect(),
+        sizes_follow_inputs: model.obstacle_to_planning().is_none(),
+    };
+    graph::load(loading, &interface, || Ok(Engine(model.load()?)))
+}
+
+fn port(info: &TensorInfo) -> Port {
+    let is_carried =
+        info.container == Container::Tensor && datatype::in_config(info.dtype).is_some();
+    let dtype = is_carried.then_some(info.dtype).ok_or_else(|| {
+        let hint = match info.container {
+            Container::MapSequence(_) => {
+                "; export the model with zipmap=False, or list only its other outputs in config.pbtxt"
+            }
+            _ => "",
+        };
+        failure!(Unsupported, "the protocol cannot carry {}{hint}", info.container.describe(info.dtype))
+    });
+    Port { name: info.name.clone(), dtype, shape: info.ranked.then(|| info.shape.clone()) }
+}
+
+impl Graph for Engine {
+    fn run(
+        &self,
+        inputs: &[&NamedTensor],
+        outputs: &[&str],
+        cancel: &AtomicBool,
+        clock: &Run,
+    ) -> Result<Vec<NamedTensor>> {
+        let memory_limit = self.0.model().memory_limit();
+        let copies = inputs.iter().map(|input| copy_if_needed(input, memory_limit));
+        let copies = copies.collect::<Result<Vec<_>>>()?;
+        let mut views = Vec::with_capacity(copies.len());
+        for (input, copy) in inputs.iter().zip(&copies) {
+            let view = match copy {
+                Some(copy) => copy.view(),
+                None => TensorView::from_bytes(input.dtype, &input.shape, &input.data)?,
+            };
+            views.push((&*input.name, view));
+        }
+        clock.mark_inputs_ready();
+        let tensors = self.0.run_with(&views, RunOptions::new().outputs(outputs).cancel(cancel))?;
+        clock.mark_computed();
+        outputs.iter().zip(tensors).map(|(name, tensor)| named(name, tensor)).collect()
+    }
+
+    fn has_steady_cost(&self) -> bool {
+        self.0.model().obstacle_to_planning().is_none()
+    }
+}
+
+fn copy_if_needed(input: &NamedTensor, memory_limit: usize) -> Result<Option<Tensor>> {
+    if input.dtype == DType::String {
+        let name = Quoted(&input.name);
+        // Short strings take many times the room that they did in the request.
+        let needed = input.count()? * (size_of::<String>() + input.dtype.size()) + input.data.len();
+        require!(
+            needed <= memory_limit,
+            "the strings of input {name} need {needed} bytes, and the memory limit is {memory_limit}"
+        );
+        let texts = strings::split(&input.data).map(|text| text.map(String::from));
+        let texts = texts.collect::<Result<_>>().map_err(|e| e.at(format_args!("input {name}")))?;
+        return Ok(Some(Tensor::from_strings(&input.shape, texts)?));
+    }
+    // Tensors lie in a request's body wherever the text before them happens to end.
+    if input.data.as_ptr().addr().is_multiple_of(input.dtype.size()) {
+        return Ok(None);
+    }
+    Ok(Some(Tensor::from_bytes(input.dtype, &input.shape, &input.data)?))
+}
+
+fn named(name: &str, tensor: Tensor) -> Result<NamedTensor> {
+    let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+    let data = if dtype == DType::String {
+        let mut data = Vec::new();
+        tensor.strings()?.try_for_each(|text| strings::push(&mut data, text.as_bytes()))?;
+        data.into()
+    } else {
+        Bytes::from_owner(tensor)
+    };
+    Ok(NamedTensor { name: name.to_owned(), dtype, shape, data })
+}

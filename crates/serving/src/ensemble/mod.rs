@@ -1,0 +1,58 @@
+//! Ensembles: models that only pass tensors between other models.
+//!
+//! A step looks its model up anew for each request, so a reloaded model takes over without a gap.
+
+mod flow;
+mod gate;
+mod pipeline;
+
+use std::sync::Arc;
+
+use self::flow::Flow;
+use self::pipeline::Pipeline;
+use crate::backend::Loading;
+use crate::job::Job;
+use crate::{Result, Signature, failure};
+
+pub(crate) struct Ensemble(Arc<Pipeline>);
+
+impl Ensemble {
+    /// Checks the steps against each other, and against their models as those are now.
+    pub fn load(loading: &mut Loading, signature: &Signature) -> Result<Self> {
+        let pipeline = Pipeline::new(loading, signature)?;
+        if pipeline.is_decoupled {
+            loading.config.model_transaction_policy.get_or_insert_default().decoupled = true;
+        }
+        Ok(Self(Arc::new(pipeline)))
+    }
+
+    /// `under_way` counts the ensemble's requests, this one too.
+    pub fn submit(&self, job: Job, under_way: usize) -> Result<()> {
+        let limit = self.0.limits.queued_requests;
+        if under_way > limit {
+            return Err(failure!(
+                Unavailable,
+                "the ensemble already has {limit} requests under way"
+            ));
+        }
+        Flow::start(Arc::clone(&self.0), job);
+        Ok(())
+    }
+
+    pub fn check_health(&self) -> Result<()> {
+        let check = |step: &pipeline::Step| step.model()?.check_health().map_err(|e| step.blame(e));
+        self.0.steps.iter().try_for_each(check)
+    }
+
+    /// Those of the step that makes `output`.
+    pub fn labels(&self, output: &str) -> Arc<[String]> {
+        let find = || {
+            let tensor = self.0.outputs.iter().find(|link| link.name == output)?.tensor;
+            self.0.steps.iter().find_map(|step| {
+                let link = step.outputs.iter().find(|link| link.tensor == tensor)?;
+                Some(step.model().ok()?.labels(&link.name))
+            })
+        };
+        find().unwrap_or_default()
+    }
+}

@@ -1,0 +1,141 @@
+//! A model's folder, and the files in it that its configuration names.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use despina::DType;
+use tempfile::TempDir;
+
+use crate::config::ModelConfig;
+use crate::{NamedTensor, Quoted, Result, failure, require, strings};
+
+const MAX_LABELS_SIZE: usize = 256 << 20;
+const MAX_DATA_SIZE: usize = 1 << 30;
+
+pub(crate) struct ModelFolder {
+    pub path: PathBuf,
+    /// Holds the folder, if a load call sent its files.
+    upload: Option<TempDir>,
+}
+
+impl ModelFolder {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, upload: None }
+    }
+
+    /// Writes `files`, by their paths in the folder, where only this user can reach them.
+    pub(super) fn upload(name: &str, files: &[(String, Bytes)]) -> Result<Self> {
+        let unwritable = |error| failure!(Internal, "cannot store the model's files: {error}");
+        let upload = private_folder().map_err(unwritable)?;
+        let path = upload.path().join(name);
+        for (file, content) in files {
+            require!(is_downward(file), "the file {} is outside the model's folder", Quoted(file));
+            let target = path.join(file);
+            let written = fs::create_dir_all(target.parent().unwrap_or(&path))
+                .and_then(|()| fs::write(&target, content));
+            written.map_err(|error| {
+                failure!(InvalidArgument, "cannot store {}: {error}", Quoted(file))
+            })?;
+        }
+        Ok(Self { path, upload: Some(upload) })
+    }
+
+    pub(super) fn is_uploaded(&self) -> bool {
+        self.upload.is_some()
+    }
+
+    /// The path of `file` in `subfolder`, unless that leads out of the repository.
+    ///
+    /// A client may send the configuration, and must not be able to read other files through it.
+    pub fn confine(&self, subfolder: &str, file: &str) -> Result<PathBuf> {
+        let base = self.path.join(subfolder);
+        require!(is_downward(file), "{} is outside {base:?}", Quoted(file));
+        let path = base.join(file);
+        if path.ancestors().take_while(|part| *part != base).all(|part| !part.is_symlink()) {
+            return Ok(path);
+        }
+        let target = fs::canonicalize(&path).map_err(|error| unreadable(&path, &error))?;
+        // In the Hugging Face cache, every file is a link into one folder of blobs.
+        let beside_config = fs::canonicalize(self.path.join("config.pbtxt")).ok();
+        let beside_config = beside_config.as_deref().and_then(Path::parent);
+        let homes = [Some(&*base), Some(&*self.path), self.path.parent(), beside_config];
+        let mut homes = homes.into_iter().flatten().flat_map(fs::canonicalize);
+        require!(
+            homes.any(|home| target.starts_with(home)),
+            "{path:?} is a link that leads outside the repository"
+        );
+        Ok(path)
+    }
+
+    /// Replaces the data of `tensor` with the start of a file.
+    pub fn fill_from_file(
+        &self,
+        tensor: &mut NamedTensor,
+        subfolder: &str,
+        file: &str,
+    ) -> Result<()> {
+        let mut data = read(&self.confine(subfolder, file)?, MAX_DATA_SIZE)?;
+        let place = format_args!("{subfolder} file {}", Quoted(file));
+        data.truncate(match tensor.dtype {
+            DType::String => {
+                strings::size_of_first(&data, tensor.count()?).map_err(|e| e.at(place))?
+            }
+            _ => tensor.byte_size()?,
+        });
+        tensor.data = data.into();
+        tensor.check_data("tensor").map_err(|error| error.at(place))
+    }
+
+    /// For each output that has a `label_filename`, the lines of that file.
+    pub fn labels(&self, config: &ModelConfig) -> Result<BTreeMap<String, Arc<[String]>>> {
+        let mut labels = BTreeMap::new();
+        for output in config.output.iter().filter(|output| !output.label_filename.is_empty()) {
+            let lines = self.confine("", &output.label_filename).and_then(|path| lines(&path));
+            labels.insert(output.name.clone(), lines.map_err(|error| error.at("label_filename"))?);
+        }
+        Ok(labels)
+    }
+}
+
+fn private_folder() -> std::io::Result<TempDir> {
+    use std::os::unix::fs::PermissionsExt;
+    tempfile::Builder::new()
+        .prefix("despina-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir()
+}
+
+fn is_downward(file: &str) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    !file.is_empty() && Path::new(file).components().all(is_plain)
+}
+
+fn lines(path: &Path) -> Result<Arc<[String]>> {
+    let bytes = read(path, MAX_LABELS_SIZE)?;
+    // Follows a byte order mark.
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    require!(
+        !is_damaged && !text.contains('\0'),
+        "{path:?} is not UTF-8, and its encoding cannot be told; save it as UTF-8"
+    );
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").lines().map(String::from).collect())
+}
+
+fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    require!(
+        read.map_err(|error| unreadable(path, &error))? <= limit,
+        "{path:?} is over {limit} bytes long"
+    );
+    Ok(bytes)
+}
+
+pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> crate::Error {
+    failure!(InvalidArgument, "cannot read {path:?}: {error}")
+}
