@@ -58,6 +58,7 @@ def test_a_missing_configuration_is_completed_as_by_triton(server):
         output { name: "y" data_type: TYPE_FP32 dims: -1 }
         instance_group { name: "echo" kind: KIND_CPU count: 2 }
         dynamic_batching { preferred_batch_size: 4 }
+        optimization {}
         """,
         model_config_pb2.ModelConfig(),
     )
