@@ -1,5 +1,5 @@
 //! The `despina` command. Results go to standard output; progress and errors to standard error.
-//! Started under the name `atc`, it takes that tool's flags.
+//! Started under the name `atc` or `tritonserver`, it takes that tool's flags.
 
 mod atc;
 mod bench;
@@ -31,7 +31,7 @@ enum Command {
     Inspect(inspect::Args),
     Run(run::Args),
     Bench(bench::Args),
-    Serve(serve::ServeArgs),
+    Serve(Box<serve::ServeArgs>),
 }
 
 const ENVIRONMENT: &str = "\
@@ -43,10 +43,12 @@ Environment:
 fn main() -> ExitCode {
     let mut arguments = env::args_os();
     let program = arguments.next().unwrap_or_default();
-    if Path::new(&program).file_stem().is_some_and(|name| name == "atc") {
-        return atc::main(arguments);
-    }
-    match execute(Command::parse()) {
+    let command = match Path::new(&program).file_stem().and_then(|name| name.to_str()) {
+        Some("atc") => return atc::main(arguments),
+        Some("tritonserver") => Command::Serve(serve::parse_as_tritonserver().into()),
+        _ => Command::parse(),
+    };
+    match execute(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::note(&format!("error: {error:#}"));
@@ -61,7 +63,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Inspect(args) => inspect::execute(&args)?,
         Command::Run(args) => run::execute(&args)?,
         Command::Bench(args) => bench::execute(&args)?,
-        Command::Serve(args) => return serve::run(args),
+        Command::Serve(args) => return serve::run(*args),
     };
     terminal::print(&report)
 }

@@ -79,9 +79,9 @@ impl Listeners {
     /// Answers requests until SIGTERM or SIGINT, and then lets the accepted ones finish.
     ///
     /// `announce` is called once requests and signals are being handled.
-    pub fn serve(self, server: Server, announce: impl FnOnce()) -> io::Result<()> {
+    pub fn serve(self, server: impl Into<Arc<Server>>, announce: impl FnOnce()) -> io::Result<()> {
         let Self { http, grpc, metrics, settings, runtime } = self;
-        let server = Arc::new(server);
+        let server = server.into();
         let outcome = runtime.block_on(async {
             let mut signals = Signals::catch()?;
             let addresses = [&http, &grpc, &metrics].map(|port| port.address);

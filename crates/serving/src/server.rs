@@ -22,15 +22,25 @@ pub struct Server {
 }
 
 impl Server {
-    /// Loads the models. Under `exit_on_error`, the error names each one that failed, and why.
+    /// A server with its models loaded.
     pub fn start(settings: Settings) -> Result<Self> {
+        let server = Self::new(settings)?;
+        server.load_startup_models().inspect_err(|_| drop(server.stop(Duration::from_secs(10))))?;
+        Ok(server)
+    }
+
+    /// The first half of [`Self::start`], for a caller that may want to cut the second short.
+    pub fn new(settings: Settings) -> Result<Self> {
         let repository = Repository::new(Arc::new(Context::new(settings)?));
-        let server = Self { repository, started: Instant::now() };
-        let failures = server.repository.start()?;
-        if failures.is_empty() || !server.settings().exit_on_error {
-            return Ok(server);
+        Ok(Self { repository, started: Instant::now() })
+    }
+
+    /// Under `exit_on_error`, the error names each model that failed, and why.
+    pub fn load_startup_models(&self) -> Result<()> {
+        let failures = self.repository.start()?;
+        if failures.is_empty() || !self.settings().exit_on_error {
+            return Ok(());
         }
-        server.stop(Duration::from_secs(10))?;
         let lines =
             failures.iter().map(|(name, error)| format!("\n  model {}: {error}", Quoted(name)));
         Err(failure!(Internal, "cannot load all the models:{}", String::from_iter(lines)))
@@ -105,6 +115,11 @@ impl Server {
     /// Loads what was added to the repositories or has changed, and unloads what was removed.
     pub fn poll(&self) -> Result<()> {
         self.repository.poll()
+    }
+
+    /// Refuses new requests and loads from now on, as [`Self::stop`] does, but waits for nothing.
+    pub fn begin_stopping(&self) {
+        self.context().begin_stopping();
     }
 
     /// Refuses new requests as unavailable, lets accepted requests and open sequences finish, and

@@ -1,0 +1,268 @@
+//! The flags for the ports, and for what clients may do on them.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use despina_endpoints::{
+    Address, GrpcSettings, HeaderPattern, HttpSettings, Restriction, Settings, Tls,
+};
+
+use super::values::{Switch, milliseconds};
+
+const LOOPBACK: &str = "127.0.0.1";
+
+#[derive(clap::Args)]
+pub struct NetworkArgs {
+    #[command(flatten)]
+    http: HttpArgs,
+
+    #[command(flatten)]
+    grpc: GrpcArgs,
+
+    #[command(flatten)]
+    tls: TlsArgs,
+
+    /// Whether to serve /metrics
+    #[arg(switch = "allow-metrics", default_value = "true", help_heading = "Metrics")]
+    allow_metrics: bool,
+
+    /// The address to listen on for /metrics [default: that of HTTP]
+    #[arg(long, value_name = "HOST", help_heading = "Metrics")]
+    metrics_address: Option<String>,
+
+    /// The port for /metrics
+    #[arg(long, value_name = "PORT", default_value_t = 8002, help_heading = "Metrics")]
+    metrics_port: u16,
+
+    /// Whether clients may register shared memory, and pass tensors in it
+    #[arg(switch = "allow-client-shm", default_value = "false", help_heading = "Access")]
+    allow_client_shm: bool,
+
+    /// Refuse connections while one port has this many
+    #[arg(long, value_name = "COUNT", help_heading = "Limits")]
+    #[arg(default_value_t = Settings::default().max_connections)]
+    max_connections: usize,
+
+    /// How long accepted requests may take to finish after SIGTERM or SIGINT
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, help_heading = "Limits")]
+    exit_timeout_secs: u32,
+
+    #[arg(skip)]
+    pub has_tritons_defaults: bool,
+}
+
+impl NetworkArgs {
+    pub fn settings(self) -> Result<Settings> {
+        let host = self.metrics_address.filter(|host| !host.is_empty());
+        let host = host.unwrap_or_else(|| self.http.http_address.clone());
+        let settings = Settings {
+            metrics: self.allow_metrics.then_some(Address { host, port: self.metrics_port }),
+            allow_client_shm: self.allow_client_shm,
+            max_connections: self.max_connections,
+            threads: self.http.http_thread_count,
+            exit_timeout: Duration::from_secs(self.exit_timeout_secs.into()),
+            http: self.http.settings(),
+            grpc: self.grpc.settings(self.tls.settings()?),
+        };
+        let doors = [&settings.http.address, &settings.grpc.address];
+        if doors.iter().all(|address| address.is_none()) {
+            log::warn!("with neither HTTP nor gRPC allowed, no client can reach a model");
+        }
+        let is_open = doors.into_iter().flatten().any(|address| address.host == "0.0.0.0");
+        if self.has_tritons_defaults && is_open {
+            log::info!(
+                "listening on every address, as Triton does; --http-address={LOOPBACK} and \
+                 --grpc-address={LOOPBACK} keep other machines out"
+            );
+        }
+        Ok(settings)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+struct HttpArgs {
+    /// Whether to serve HTTP
+    #[arg(switch = "allow-http", default_value = "true")]
+    allow_http: bool,
+
+    /// The address to listen on for HTTP; 0.0.0.0 opens it to other machines
+    #[arg(long, value_name = "HOST", default_value = LOOPBACK)]
+    http_address: String,
+
+    /// The port for HTTP; with 0, here and below, the system chooses
+    #[arg(long, value_name = "PORT", default_value_t = 8000)]
+    http_port: u16,
+
+    /// Whether other servers that also say so may listen on the same port
+    #[arg(switch = "reuse-http-port", default_value = "false")]
+    reuse_http_port: bool,
+
+    /// The threads that serve the connections of all ports [default: one for each CPU, up to 8]
+    #[arg(long, value_name = "COUNT")]
+    http_thread_count: Option<NonZero<usize>>,
+
+    /// Pass the headers whose names match on to the model, as parameters
+    #[arg(long, value_name = "REGEX")]
+    http_header_forward_pattern: Option<HeaderPattern>,
+
+    /// Serve these APIs only to callers that send the header KEY: VALUE; may be repeated
+    #[arg(long, value_name = "APIS:KEY=VALUE", help_heading = "Access")]
+    http_restricted_api: Vec<Restriction>,
+
+    /// Refuse HTTP bodies larger than this
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", help_heading = "Limits")]
+    #[arg(value_parser = despina::parse_size)]
+    http_max_input_size: usize,
+}
+
+impl HttpArgs {
+    fn settings(self) -> HttpSettings {
+        let address = Address { host: self.http_address, port: self.http_port };
+        HttpSettings {
+            address: self.allow_http.then_some(address),
+            reuse_port: self.reuse_http_port,
+            max_input_size: self.http_max_input_size,
+            forwarded_headers: self.http_header_forward_pattern,
+            restrictions: self.http_restricted_api,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Compression {
+    None,
+    Low,
+    Medium,
+    High,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "gRPC")]
+struct GrpcArgs {
+    /// Whether to serve gRPC
+    #[arg(switch = "allow-grpc", default_value = "true")]
+    allow_grpc: bool,
+
+    /// The address to listen on for gRPC
+    #[arg(long, value_name = "HOST", default_value = LOOPBACK)]
+    grpc_address: String,
+
+    /// The port for gRPC
+    #[arg(long, value_name = "PORT", default_value_t = 8001)]
+    grpc_port: u16,
+
+    /// Whether other servers that also say so may listen on the same port
+    #[arg(switch = "reuse-grpc-port", default_value = "false")]
+    reuse_grpc_port: bool,
+
+    /// Pass the metadata whose names match on to the model, as parameters
+    #[arg(long, value_name = "REGEX")]
+    grpc_header_forward_pattern: Option<HeaderPattern>,
+
+    /// Any level but none compresses inference replies, all alike
+    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
+    grpc_infer_response_compression_level: Compression,
+
+    /// Ping a connection that has been silent for this long
+    #[arg(long, value_name = "MS", default_value = "7200000", value_parser = milliseconds)]
+    grpc_keepalive_time: Duration,
+
+    /// Close a connection whose ping has gone unanswered for this long
+    #[arg(long, value_name = "MS", default_value = "20000", value_parser = milliseconds)]
+    grpc_keepalive_timeout: Duration,
+
+    /// Ask a connection of this age to make no more calls
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    grpc_max_connection_age: Option<Duration>,
+
+    /// How long its calls may then go on
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    grpc_max_connection_age_grace: Option<Duration>,
+
+    /// Serve these APIs only to callers that send triton-grpc-protocol-KEY: VALUE; may be repeated
+    #[arg(long, value_name = "APIS:KEY=VALUE", help_heading = "Access")]
+    grpc_restricted_protocol: Vec<Restriction>,
+
+    /// Refuse gRPC requests larger than this
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", help_heading = "Limits")]
+    #[arg(value_parser = despina::parse_size)]
+    grpc_max_input_size: usize,
+}
+
+impl GrpcArgs {
+    fn settings(self, tls: Option<Tls>) -> GrpcSettings {
+        let address = Address { host: self.grpc_address, port: self.grpc_port };
+        // To Triton, zero means that the flag was not given.
+        let unless_zero = |time: Option<Duration>| time.filter(|time| !time.is_zero());
+        GrpcSettings {
+            address: self.allow_grpc.then_some(address),
+            reuse_port: self.reuse_grpc_port,
+            max_input_size: self.grpc_max_input_size,
+            forwarded_headers: self.grpc_header_forward_pattern,
+            restrictions: self.grpc_restricted_protocol,
+            tls,
+            compresses_replies: self.grpc_infer_response_compression_level != Compression::None,
+            keepalive_time: self.grpc_keepalive_time,
+            keepalive_timeout: self.grpc_keepalive_timeout,
+            max_connection_age: unless_zero(self.grpc_max_connection_age),
+            max_connection_age_grace: unless_zero(self.grpc_max_connection_age_grace),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access")]
+struct TlsArgs {
+    /// Whether gRPC is served over TLS [default: false]
+    #[arg(switch = "grpc-use-ssl")]
+    grpc_use_ssl: Option<bool>,
+
+    /// The same, and every client must show a certificate [default: false]
+    #[arg(switch = "grpc-use-ssl-mutual")]
+    grpc_use_ssl_mutual: Option<bool>,
+
+    /// The server's certificate chain, as PEM
+    #[arg(long, value_name = "FILE")]
+    grpc_server_cert: Option<PathBuf>,
+
+    /// The server's private key, as PEM
+    #[arg(long, value_name = "FILE")]
+    grpc_server_key: Option<PathBuf>,
+
+    /// The authorities that sign the clients' certificates, as PEM
+    #[arg(long, value_name = "FILE")]
+    grpc_root_cert: Option<PathBuf>,
+}
+
+impl TlsArgs {
+    fn settings(self) -> Result<Option<Tls>> {
+        let is_mutual = self.grpc_use_ssl_mutual == Some(true);
+        // In Triton, even --grpc-use-ssl-mutual=false switches TLS on.
+        let is_implied = self.grpc_use_ssl_mutual.is_some() && self.grpc_server_cert.is_some();
+        if !is_mutual && !self.grpc_use_ssl.unwrap_or(is_implied) {
+            if self.grpc_server_cert.or(self.grpc_server_key).or(self.grpc_root_cert).is_some() {
+                log::warn!("gRPC is not encrypted: its certificates need --grpc-use-ssl=true");
+            }
+            return Ok(None);
+        }
+        let client_authorities = match self.grpc_root_cert {
+            file if is_mutual => Some(file.context("mutual TLS needs --grpc-root-cert")?),
+            Some(_) => {
+                log::warn!(
+                    "gRPC clients are not verified: --grpc-root-cert needs \
+                     --grpc-use-ssl-mutual=true"
+                );
+                None
+            }
+            None => None,
+        };
+        Ok(Some(Tls {
+            certificate: self.grpc_server_cert.context("TLS needs --grpc-server-cert")?,
+            key: self.grpc_server_key.context("TLS needs --grpc-server-key")?,
+            client_authorities,
+        }))
+    }
+}
