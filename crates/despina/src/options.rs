@@ -128,6 +128,11 @@ impl Options {
         Self { progress: Some(Arc::new(report)), ..self }
     }
 
+    /// The threads of one run and the memory limit in bytes, with the defaults worked out.
+    pub fn limits(&self) -> Result<(usize, usize)> {
+        self.machine().map(|machine| (machine.threads, machine.memory_limit))
+    }
+
     pub(crate) fn report(&self, done: u64, total: u64) {
         if let Some(report) = &self.progress {
             report(done, total);
