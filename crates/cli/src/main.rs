@@ -3,6 +3,7 @@
 
 mod atc;
 mod bench;
+mod check;
 mod compile;
 mod elements;
 mod file_names;
@@ -32,6 +33,7 @@ enum Command {
     Run(run::Args),
     Bench(bench::Args),
     Serve(Box<serve::ServeArgs>),
+    Check(Box<check::Args>),
 }
 
 const ENVIRONMENT: &str = "\
@@ -41,6 +43,7 @@ Environment:
   DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2";
 
 fn main() -> ExitCode {
+    forbid_telemetry();
     let mut arguments = env::args_os();
     let program = arguments.next().unwrap_or_default();
     let command = match Path::new(&program).file_stem().and_then(|name| name.to_str()) {
@@ -49,7 +52,7 @@ fn main() -> ExitCode {
         _ => Command::parse(),
     };
     match execute(command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             terminal::note(&format!("error: {error:#}"));
             ExitCode::FAILURE
@@ -57,13 +60,21 @@ fn main() -> ExitCode {
     }
 }
 
-fn execute(command: Command) -> Result<()> {
+/// ONNX Runtime reports to its maker unless it finds this variable as its library loads.
+#[allow(unsafe_code)]
+fn forbid_telemetry() {
+    // SAFETY: `main` calls this first, so no other thread can be reading the environment.
+    unsafe { env::set_var("ORT_DISABLE_TELEMETRY", "1") };
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
     let report = match command {
         Command::Compile(args) => compile::execute(&args)?,
         Command::Inspect(args) => inspect::execute(&args)?,
         Command::Run(args) => run::execute(&args)?,
         Command::Bench(args) => bench::execute(&args)?,
-        Command::Serve(args) => return serve::run(*args),
+        Command::Serve(args) => return serve::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Check(args) => return check::run(&args),
     };
-    terminal::print(&report)
+    terminal::print(&report).map(|()| ExitCode::SUCCESS)
 }

@@ -5,11 +5,13 @@
 
 mod backend;
 mod cache;
+pub mod check;
 mod classification;
 pub mod config;
 mod context;
 mod custom_metrics;
 pub mod datatype;
+pub mod embedding;
 mod ensemble;
 mod error;
 mod example;

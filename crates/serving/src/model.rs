@@ -1,6 +1,7 @@
 //! One version of one model, loaded and ready for requests.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use crate::backend::{self, Kind, Loaded, Loading, Strictness};
 use crate::config::ModelConfig;
 use crate::context::Census;
+use crate::embedding::{self, Embedder};
 use crate::ensemble::Ensemble;
 use crate::job::Job;
 use crate::repository::ModelFolder;
@@ -29,6 +31,9 @@ pub struct Model {
     /// By output.
     labels: BTreeMap<String, Arc<[String]>>,
     is_fallback: bool,
+    embedder: Result<Arc<Embedder>>,
+    file: PathBuf,
+    warnings: Vec<String>,
     load_time: Duration,
     /// The models that this one replaced, oldest first, while sequences begun on them go on.
     predecessors: Mutex<Vec<Predecessor>>,
@@ -67,6 +72,7 @@ impl Model {
                 Instances::start(Arc::clone(&served), &loading.config, backend, inputs)?;
             (served, Runner::Instances(instances), is_fallback)
         };
+        let embedder = embedding::load(loading, &served.signature);
         Ok(Self {
             kind: loading.kind,
             config: loading.config.clone(),
@@ -75,6 +81,9 @@ impl Model {
             turnstile: loading.config.preserves_ordering().then(Turnstile::default),
             labels,
             is_fallback,
+            embedder,
+            file: loading.file.clone(),
+            warnings: loading.all_warnings(),
             load_time: start.elapsed(),
             predecessors: Mutex::default(),
             has_successor: AtomicBool::new(false),
@@ -107,6 +116,22 @@ impl Model {
     /// Whether ONNX Runtime serves it, because the engine refused it.
     pub fn is_fallback(&self) -> bool {
         self.is_fallback
+    }
+
+    /// What makes its embeddings, or else why it makes none.
+    pub fn embedder(&self) -> Result<&Arc<Embedder>> {
+        self.embedder.as_ref().map_err(|error| {
+            failure!(InvalidArgument, "model {} makes no embeddings: {error}", Quoted(self.name()))
+        })
+    }
+
+    pub(crate) fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Those of its load.
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     pub fn load_time(&self) -> Duration {

@@ -50,6 +50,10 @@ impl Server {
         &self.context().settings
     }
 
+    pub(crate) fn repository(&self) -> &Arc<Repository> {
+        &self.repository
+    }
+
     pub(crate) fn context(&self) -> &Context {
         &self.repository.context
     }

@@ -81,6 +81,9 @@ pub struct Settings {
     /// The interpreter for Python models that name no environment.
     pub python: PathBuf,
     pub fallback: Option<Fallback>,
+    /// For a [`Source::File`] that is an export, the folder with its original's pooling and
+    /// truncation. An error says why those are unknown, and leaves it without embeddings.
+    pub exported_from: crate::Result<Option<PathBuf>>,
     pub metrics: metrics::Settings,
     pub tracing: tracing::Settings,
 }
@@ -106,6 +109,7 @@ impl Settings {
             engine: despina::Options::new(),
             python: std::env::var_os("DESPINA_PYTHON").unwrap_or("python3".into()).into(),
             fallback: None,
+            exported_from: Ok(None),
             metrics: metrics::Settings::default(),
             tracing: tracing::Settings::default(),
         }

@@ -81,7 +81,9 @@ pub fn run(args: ServeArgs) -> Result<()> {
     let startup = Startup::watch_signals()?;
     args.inert.warn();
     let listeners = Listeners::bind(args.network.settings()?)?;
-    let mut settings = args.models.settings(args.source.fetch()?)?;
+    let (source, exported_from) = args.source.fetch()?;
+    let mut settings = args.models.settings(source)?;
+    settings.exported_from = exported_from;
     args.control.apply(&mut settings)?;
     let Some(server) = startup.load(settings)? else { return Ok(()) };
     check_has_models(&server)?;

@@ -62,7 +62,7 @@ pub struct ModelArgs {
 
     /// ONNX Runtime's shared library [default: it is looked for]
     #[arg(long, value_name = "FILE")]
-    onnxruntime_library: Option<PathBuf>,
+    pub onnxruntime_library: Option<PathBuf>,
 
     /// Switch the response cache on, as in local,size=64MiB
     #[arg(long, value_name = "local,size=SIZE")]

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use despina_hub::Location;
+use despina_hub::{Base, Fetched, Location};
 use despina_serving as serving;
 
 use crate::progress::Progress;
+
+/// See [`serving::Settings::exported_from`].
+type Original = serving::Result<Option<PathBuf>>;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -21,7 +24,7 @@ pub struct SourceArgs {
 
 impl SourceArgs {
     /// Downloads the model, if it is on the Hub.
-    pub fn fetch(&self) -> Result<serving::Source> {
+    pub fn fetch(&self) -> Result<(serving::Source, Original)> {
         if let Some(model) = &self.model {
             return one_file(model);
         }
@@ -32,27 +35,30 @@ impl SourceArgs {
                 roots.push(root.clone());
             }
         }
-        Ok(serving::Source::Repositories(roots))
+        Ok((serving::Source::Repositories(roots), Ok(None)))
     }
 }
 
-fn one_file(model: &Path) -> Result<serving::Source> {
+fn one_file(model: &Path) -> Result<(serving::Source, Original)> {
     if let Some(text) = model.to_str().filter(|text| text.starts_with(despina_hub::SCHEME)) {
         let location: Location = text.parse()?;
-        return Ok(serving::Source::File {
-            name: location.name().into(),
-            path: download(&location)?,
-        });
+        let Fetched { path, base } = download(&location)?;
+        let base = base.map_err(|error| serving::failure!(InvalidArgument, "{error:#}"));
+        if let Ok(Some(Base { repository, .. })) = &base {
+            log::info!("{location} was exported from {repository}, whose settings apply");
+        }
+        let original = base.map(|base| base.map(|base| base.folder));
+        return Ok((serving::Source::File { name: location.name().into(), path }, original));
     }
     ensure!(
         !model.is_dir(),
         "{model:?} is a folder; if it is a repository, use --model-repository"
     );
     let name = model.file_stem().unwrap_or_default().to_string_lossy();
-    Ok(serving::Source::File { name: name.into(), path: model.into() })
+    Ok((serving::Source::File { name: name.into(), path: model.into() }, Ok(None)))
 }
 
-fn download(location: &Location) -> Result<PathBuf> {
+fn download(location: &Location) -> Result<Fetched> {
     let mut bar = None;
     let mut show = |file: &str, received, size: Option<u64>| {
         if received == 0 {
@@ -63,5 +69,4 @@ fn download(location: &Location) -> Result<PathBuf> {
         bar.reporter()(received, size.unwrap_or(received));
     };
     despina_hub::fetch(location, &despina_hub::Settings::from_environment()?, &mut show)
-        .map(|fetched| fetched.path)
 }

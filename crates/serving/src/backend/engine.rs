@@ -10,24 +10,30 @@ use despina::{Container, DType, RunOptions, Session, Tensor, TensorInfo, TensorV
 
 use super::graph::{self, Graph};
 use super::{Loaded, Loading};
-use crate::config::{Interface, Port};
+use crate::config::{Interface, ModelConfig, Port};
 use crate::job::Run;
-use crate::{NamedTensor, Quoted, Result, datatype, failure, require, strings};
+use crate::{NamedTensor, Quoted, Result, Settings, datatype, failure, require, strings};
 
 struct Engine(Session);
 
-/// The model's own limit on the threads of one run. One written for a larger machine is cut down.
-pub(super) fn threads(loading: &Loading) -> Result<Option<usize>> {
-    let wanted = loading.count_parameter("intra_op_thread_count")?.filter(|&count| count > 0);
-    Ok(wanted.map(|count| count.min(thread::available_parallelism().map_or(1, NonZero::get))))
+/// A graph's inputs, by name.
+pub(crate) type Views<'a> = [(&'a str, TensorView<'a>)];
+
+/// The server's options, under the model's own limit on the threads of one run. One written for a
+/// larger machine is cut down.
+pub(crate) fn options(config: &ModelConfig, settings: &Settings) -> Result<despina::Options> {
+    let options = settings.engine.clone();
+    Ok(match super::count_parameter(config, "intra_op_thread_count")? {
+        None | Some(0) => options,
+        Some(count) => {
+            options.threads(count.min(thread::available_parallelism().map_or(1, NonZero::get)))
+        }
+    })
 }
 
 /// Compiles the model, without reading its weights.
 pub(super) fn open(loading: &Loading) -> Result<despina::Model> {
-    let mut options = loading.context.settings.engine.clone();
-    if let Some(count) = threads(loading)? {
-        options = options.threads(count);
-    }
+    let options = options(&loading.config, &loading.context.settings)?;
     Ok(despina::Model::open(&loading.file, &options)?)
 }
 
@@ -63,26 +69,38 @@ impl Graph for Engine {
         cancel: &AtomicBool,
         clock: &Run,
     ) -> Result<Vec<NamedTensor>> {
-        let memory_limit = self.0.model().memory_limit();
-        let copies = inputs.iter().map(|input| copy_if_needed(input, memory_limit));
-        let copies = copies.collect::<Result<Vec<_>>>()?;
-        let mut views = Vec::with_capacity(copies.len());
-        for (input, copy) in inputs.iter().zip(&copies) {
-            let view = match copy {
-                Some(copy) => copy.view(),
-                None => TensorView::from_bytes(input.dtype, &input.shape, &input.data)?,
-            };
-            views.push((&*input.name, view));
-        }
-        clock.mark_inputs_ready();
-        let tensors = self.0.run_with(&views, RunOptions::new().outputs(outputs).cancel(cancel))?;
-        clock.mark_computed();
-        outputs.iter().zip(tensors).map(|(name, tensor)| named(name, tensor)).collect()
+        run_on_views(inputs, outputs, self.0.model().memory_limit(), clock, |views| {
+            Ok(self.0.run_with(views, RunOptions::new().outputs(outputs).cancel(cancel))?)
+        })
     }
 
     fn has_steady_cost(&self) -> bool {
         self.0.model().obstacle_to_planning().is_none()
     }
+}
+
+/// Has `compute` make `outputs`, with the tensors on either side in the engine's form.
+pub(super) fn run_on_views(
+    inputs: &[&NamedTensor],
+    outputs: &[&str],
+    memory_limit: usize,
+    clock: &Run,
+    compute: impl FnOnce(&Views<'_>) -> Result<Vec<Tensor>>,
+) -> Result<Vec<NamedTensor>> {
+    let copies = inputs.iter().map(|input| copy_if_needed(input, memory_limit));
+    let copies = copies.collect::<Result<Vec<_>>>()?;
+    let mut views = Vec::with_capacity(copies.len());
+    for (input, copy) in inputs.iter().zip(&copies) {
+        let view = match copy {
+            Some(copy) => copy.view(),
+            None => TensorView::from_bytes(input.dtype, &input.shape, &input.data)?,
+        };
+        views.push((&*input.name, view));
+    }
+    clock.mark_inputs_ready();
+    let tensors = compute(&views)?;
+    clock.mark_computed();
+    outputs.iter().zip(tensors).map(|(name, tensor)| named(name, tensor)).collect()
 }
 
 fn copy_if_needed(input: &NamedTensor, memory_limit: usize) -> Result<Option<Tensor>> {

@@ -16,6 +16,8 @@ use crate::context::Context;
 use crate::job::{Batch, Job};
 use crate::repository::{ModelFolder, Peers};
 use crate::{Code, Fallback, Quoted, Result, Signature, failure};
+pub(crate) use engine::{Views, options};
+pub(crate) use onnxruntime::{Library, Session};
 
 /// One version of one model, with all its instances.
 pub(crate) trait Backend: Send + Sync {
@@ -133,6 +135,8 @@ pub(crate) struct Loading {
     pub peers: Peers,
     /// The settings that have no effect, for the warning.
     pub ignored: BTreeSet<String>,
+    /// See [`Self::warn`].
+    pub warnings: Vec<String>,
 }
 
 pub(crate) struct Loaded {
@@ -152,16 +156,37 @@ impl Loading {
         config::signature(&self.config)
     }
 
+    /// Logs what the model's owner should know, and keeps it for `despina check`.
+    pub fn warn(&mut self, warning: String) {
+        log::warn!("model {}: {warning}", Quoted(&self.config.name));
+        self.warnings.push(warning);
+    }
+
+    /// With that of the ignored settings, which the log gets once for all versions.
+    pub fn all_warnings(&self) -> Vec<String> {
+        self.warnings.iter().cloned().chain(no_effect(&self.ignored)).collect()
+    }
+
     /// One of the configuration's `parameters`, as a whole number.
     pub fn count_parameter(&self, name: &str) -> Result<Option<usize>> {
-        let text = self.config.parameters.get(name).map(|value| value.string_value.trim());
-        let parse = |text: &str| {
-            text.parse().map_err(|_| {
-                failure!(InvalidArgument, "the parameter {name} is {}, not a count", Quoted(text))
-            })
-        };
-        text.map(parse).transpose()
+        count_parameter(&self.config, name)
     }
+}
+
+/// The warning about the `ignored` settings, if there are any.
+pub(crate) fn no_effect(ignored: &BTreeSet<String>) -> Option<String> {
+    let list = Vec::from_iter(ignored.iter().map(String::as_str)).join(", ");
+    (!ignored.is_empty()).then(|| format!("these settings have no effect: {list}"))
+}
+
+fn count_parameter(config: &ModelConfig, name: &str) -> Result<Option<usize>> {
+    let text = config.parameters.get(name).map(|value| value.string_value.trim());
+    let parse = |text: &str| {
+        text.parse().map_err(|_| {
+            failure!(InvalidArgument, "the parameter {name} is {}, not a count", Quoted(text))
+        })
+    };
+    text.map(parse).transpose()
 }
 
 /// Loads any kind but an ensemble, which has no back end.

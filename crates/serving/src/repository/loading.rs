@@ -195,9 +195,8 @@ impl Repository {
             self.watch(&model);
             models.push(model);
         }
-        if !ignored.is_empty() {
-            let list = Vec::from_iter(ignored).join(", ");
-            log::warn!("model {}: these settings have no effect: {list}", Quoted(&id.name));
+        if let Some(warning) = crate::backend::no_effect(&ignored) {
+            log::warn!("model {}: {warning}", Quoted(&id.name));
         }
         Ok(models)
     }

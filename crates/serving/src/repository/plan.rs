@@ -71,6 +71,7 @@ impl Plan {
                 file,
                 context: Arc::clone(context),
                 peers: peers.clone(),
+                warnings: Vec::new(),
                 ignored: config::ignored_settings(&self.config, kind, &context.settings)?,
             };
             let loaded = catch_unwind(AssertUnwindSafe(|| {
