@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use despina_serving::{Error, Quoted, Result, failure, require};
-use hyper::header::{HeaderName, HeaderValue};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use subtle::ConstantTimeEq;
 
 /// A group of routes and methods that is restricted as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +35,66 @@ const NAMES: [(&str, Api); 9] = [
 /// Some APIs, and the header that their callers must send. It is parsed from `APIS:KEY=VALUE`.
 #[derive(Clone, Debug)]
 pub struct Restriction {
-    pub(crate) apis: Vec<Api>,
-    pub(crate) key: HeaderName,
-    pub(crate) secret: HeaderValue,
+    apis: Vec<Api>,
+    key: HeaderName,
+    secret: HeaderValue,
+}
+
+/// The rules of one port.
+pub(crate) struct Access {
+    restrictions: Vec<Restriction>,
+}
+
+/// What is known of a caller before its request is read.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub headers: &'a HeaderMap,
+    /// The limit on connections, if the caller's own is past it.
+    pub exceeded_limit: Option<usize>,
+}
+
+/// Why a caller is turned away. Each protocol has its own status for each kind.
+pub(crate) enum Denial {
+    /// The header that it lacks.
+    Restricted(HeaderName),
+    Crowded(String),
+}
+
+impl Access {
+    /// Each restriction's header is its key after `prefix`.
+    pub fn new(restrictions: &[Restriction], prefix: &str) -> Result<Self> {
+        for (name, api) in NAMES {
+            let count = restrictions.iter().filter(|rule| rule.apis.contains(&api)).count();
+            require!(count <= 1, "the API '{name}' is in {count} restrictions, but may be in one");
+        }
+        let prefixed = |rule: &Restriction| {
+            let key = HeaderName::try_from(format!("{prefix}{}", rule.key))
+                .map_err(|error| failure!(InvalidArgument, "{error}"))?;
+            Ok(Restriction { key, ..rule.clone() })
+        };
+        Ok(Self { restrictions: restrictions.iter().map(prefixed).collect::<Result<_>>()? })
+    }
+
+    pub fn check(&self, api: Api, caller: Caller<'_>) -> Result<(), Denial> {
+        if let Some(rule) = self.restrictions.iter().find(|rule| rule.apis.contains(&api)) {
+            let given = caller.headers.get(&rule.key).map_or(&[][..], HeaderValue::as_bytes);
+            if !bool::from(given.ct_eq(rule.secret.as_bytes())) {
+                return Err(Denial::Restricted(rule.key.clone()));
+            }
+        }
+        match caller.exceeded_limit {
+            // A failed probe would have a server restarted for being busy.
+            Some(limit) if api != Api::Health => Err(Denial::Crowded(format!(
+                "the server already has {limit} connections on this port; see --max-connections"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `header` carries a secret.
+    pub fn is_credential(&self, header: &HeaderName) -> bool {
+        self.restrictions.iter().any(|rule| rule.key == header)
+    }
 }
 
 impl FromStr for Restriction {

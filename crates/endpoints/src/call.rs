@@ -6,11 +6,17 @@ use tokio::sync::oneshot;
 /// Up to this many bytes, converting a message costs less than a move to another thread.
 const SMALL_MESSAGE: usize = 64 << 10;
 
-/// Runs `request`. Dropping the future, as happens when its client leaves, cancels the run.
-pub(crate) async fn infer(model: &Model, request: Request) -> Result<Response> {
+/// Queues `request` at once. Dropping the future, as happens when its client leaves, cancels it.
+pub(crate) fn submit(
+    model: &Model,
+    request: Request,
+) -> Result<impl Future<Output = Result<Response>> + use<>> {
     let (sender, receiver) = oneshot::channel();
-    let _ticket = model.infer(request, move |outcome| drop(sender.send(outcome)))?;
-    receiver.await.map_err(|_| failure!(Internal, "the model gave no reply"))?
+    let ticket = model.infer(request, move |outcome| drop(sender.send(outcome)))?;
+    Ok(async move {
+        let _ticket = ticket;
+        receiver.await.map_err(|_| failure!(Internal, "the model gave no reply"))?
+    })
 }
 
 /// Decodes or encodes a message of about `bytes`, elsewhere if that would delay other clients.
@@ -18,8 +24,17 @@ pub(crate) async fn convert<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    if bytes <= SMALL_MESSAGE {
-        return work();
-    }
+    if bytes <= SMALL_MESSAGE { work() } else { elsewhere(work).await }
+}
+
+/// Does `work` on a thread that may block.
+pub(crate) async fn elsewhere<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| failure!(Internal, "{error}"))?
+}
+
+/// The bytes of a response's tensors.
+pub(crate) fn size_of_outputs(response: &Response) -> usize {
+    response.outputs.iter().map(|output| output.data.len()).sum()
 }

@@ -2,13 +2,23 @@
 
 mod access;
 mod call;
+mod connection;
+mod delivery;
+mod door;
 mod forwarding;
 mod grpc;
 mod http;
 mod listeners;
 mod metadata;
+mod order;
+mod outbox;
 mod parameters;
+mod port;
+mod repository;
 mod settings;
+mod shared_memory;
+mod statistics;
+mod tls;
 
 pub use access::Restriction;
 pub use forwarding::HeaderPattern;

@@ -1,74 +1,83 @@
-//! Binds the three ports, serves on them, and drains on a signal.
+//! Binds the ports, serves on them, and drains on a signal.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::serve::ListenerExt;
 use despina_serving::Server;
-use tokio::net::{TcpListener, TcpSocket};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Address, Settings, grpc, http};
+use crate::access::Access;
+use crate::connection::Transport;
+use crate::door::Door;
+use crate::grpc::{self, Grpc};
+use crate::http::{self, Http, Metrics};
+use crate::port::{MAX_REFUSALS, Port};
+use crate::shared_memory::{MAX_REGIONS, SharedMemory};
+use crate::{Address, Settings, repository};
 
-/// Connections that may wait to be accepted.
-const BACKLOG: u32 = 4096;
 /// These threads only move bytes; the cores belong to the models.
 const MAX_NETWORK_THREADS: usize = 8;
+/// File descriptors that connections leave for models, workers, shared memory and logs.
+const SPARE_FILES: usize = 256;
 
 /// Bound ports, on which nothing is answered yet.
 pub struct Listeners {
-    http: Port,
-    grpc: Port,
-    metrics: Port,
+    http: Option<(Port, Access)>,
+    grpc: Option<(Port, Access, Transport)>,
+    metrics: Option<Port>,
     settings: Settings,
     runtime: Runtime,
 }
 
-struct Port {
-    listener: TcpListener,
-    address: SocketAddr,
-}
-
 impl Listeners {
-    /// Takes the ports, so that a clash is known before any model is downloaded or loaded.
+    /// Takes the ports and checks the settings, so that a mistake is known before any model is
+    /// downloaded or loaded.
     pub fn bind(settings: Settings) -> io::Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let runtime = runtime::Builder::new_multi_thread()
             .thread_name("despina-network")
-            .worker_threads(cores.min(MAX_NETWORK_THREADS))
-            // One for each core to convert large messages, and one to wait on the drain.
-            .max_blocking_threads(cores + 1)
+            .worker_threads(settings.threads.map_or(cores.min(MAX_NETWORK_THREADS), NonZero::get))
+            // However slow the repository, one for each core is left to convert large messages,
+            // and one to wait on the drain.
+            .max_blocking_threads(repository::MAX_THREADS + cores + 1)
             .enable_all()
             .build()?;
-        let bind = |door: &str, address: &Option<Address>| {
-            let address =
-                address.as_ref().ok_or_else(|| io::Error::other("every port is needed"))?;
+        let bind = |door: &str, address: &Option<Address>, is_shared| {
             let _context = runtime.enter();
-            Port::bind(address).map_err(|error| {
-                let Address { host, port } = address;
+            let Some(address @ Address { host, port }) = address else { return Ok(None) };
+            Port::bind(address, is_shared).map(Some).map_err(|error| {
                 io::Error::other(format!(
                     "cannot listen on {host:?}, port {port}: {error}; \
                      see --{door}-address and --{door}-port"
                 ))
             })
         };
-        let http = bind("http", &settings.http.address)?;
-        let grpc = bind("grpc", &settings.grpc.address)?;
-        let metrics = bind("metrics", &settings.metrics)?;
+        let Settings { http, grpc, metrics, .. } = &settings;
+        let http_access = Access::new(&http.restrictions, "").map_err(io::Error::other)?;
+        let grpc_access =
+            Access::new(&grpc.restrictions, grpc::KEY_PREFIX).map_err(io::Error::other)?;
+        let http = bind("http", &http.address, http.reuse_port)?.map(|port| (port, http_access));
+        let grpc = match bind("grpc", &grpc.address, grpc.reuse_port)? {
+            Some(port) => Some((port, grpc_access, Transport::for_grpc(grpc)?)),
+            None => None,
+        };
+        let metrics = bind("metrics", metrics, false)?;
         Ok(Self { http, grpc, metrics, settings, runtime })
     }
 
     /// A shell command that gets an answer from one of `server`'s models, which is run to be sure.
+    /// It is empty if there is no HTTP port.
     pub fn example_command(&self, server: &Server) -> String {
-        let mut address = self.http.address;
+        let Some((port, _)) = &self.http else { return String::new() };
+        let mut address = port.address;
         if address.ip().is_unspecified() {
             let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
             address.set_ip(if address.is_ipv4() { v4 } else { v6 });
@@ -79,30 +88,52 @@ impl Listeners {
     /// Answers requests until SIGTERM or SIGINT, and then lets the accepted ones finish.
     ///
     /// `announce` is called once requests and signals are being handled.
-    pub fn serve(self, server: impl Into<Arc<Server>>, announce: impl FnOnce()) -> io::Result<()> {
+    pub fn serve(self, server: Arc<Server>, announce: impl FnOnce()) -> io::Result<()> {
         let Self { http, grpc, metrics, settings, runtime } = self;
-        let server = server.into();
+        let shared_memory = Arc::new(SharedMemory::new(settings.allow_client_shm));
+        let door = |access, forwarded_headers: &Option<_>, max_input_size| {
+            Arc::new(Door {
+                server: server.clone(),
+                access,
+                forwarded_headers: forwarded_headers.clone(),
+                shared_memory: shared_memory.clone(),
+                max_input_size,
+            })
+        };
+        let count = usize::from(http.is_some()) + usize::from(grpc.is_some());
+        let regions = if settings.allow_client_shm { MAX_REGIONS } else { 0 };
+        let limit = affordable_connections(settings.max_connections, count.max(1), regions);
         let outcome = runtime.block_on(async {
             let mut signals = Signals::catch()?;
-            let addresses = [&http, &grpc, &metrics].map(|port| port.address);
-            let (closing, mut doors) = (CancellationToken::new(), JoinSet::new());
-            let routes = http::routes(server.clone(), settings.http.max_input_size);
-            doors.spawn(serve_http(http, routes, closing.clone()));
-            doors.spawn(serve_http(metrics, http::metrics_routes(server.clone()), closing.clone()));
-            let (health, service) = grpc::services(server.clone(), settings.grpc.max_input_size);
-            doors.spawn(grpc::serve(grpc.listener, service, closing.clone()));
-            let [http, grpc, metrics] = addresses;
-            log::info!("listening: HTTP on {http}, gRPC on {grpc}, metrics on {metrics}");
+            let (closing, mut ports, mut open) = (CancellationToken::new(), JoinSet::new(), vec![]);
+            if let Some((port, access)) = http {
+                open.push(format!("HTTP on {}", port.address));
+                let own = &settings.http;
+                let http = Http(door(access, &own.forwarded_headers, own.max_input_size));
+                ports.spawn(port.serve(http, Transport::plain(), limit, closing.clone()));
+            }
+            if let Some((port, access, transport)) = grpc {
+                open.push(format!("gRPC on {}", port.address));
+                let own = &settings.grpc;
+                let door = door(access, &own.forwarded_headers, own.max_input_size);
+                let grpc = Grpc::new(door, own.compresses_replies, closing.clone());
+                ports.spawn(port.serve(grpc, transport, limit, closing.clone()));
+            }
+            if let Some(port) = metrics {
+                open.push(format!("metrics on {}", port.address));
+                let (metrics, limit) = (Metrics(server.clone()), Metrics::MAX_CONNECTIONS);
+                ports.spawn(port.serve(metrics, Transport::plain(), limit, closing.clone()));
+            }
+            log::info!("listening: {}", open.join(", "));
             announce();
 
             tokio::select! {
                 () = signals.next() => log::info!("stopping; accepted requests will finish"),
-                Some(ended) = doors.join_next() => return ended?,
+                Some(ended) = ports.join_next() => return Ok(ended?),
             }
-            health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
             tokio::select! {
                 () = signals.next() => Err(io::Error::other("stopped early by a second signal")),
-                outcome = drain(server, closing, doors, settings.exit_timeout) => outcome,
+                outcome = drain(server.clone(), closing, ports, settings.exit_timeout) => outcome,
             }
         });
         // Dropping the runtime would wait for a run that has outlasted the timeout.
@@ -111,38 +142,37 @@ impl Listeners {
     }
 }
 
-impl Port {
-    fn bind(Address { host, port }: &Address) -> io::Result<Self> {
-        let host = host.trim_start_matches('[').trim_end_matches(']');
-        // A name such as `localhost` has both kinds of address, and more clients try IPv4.
-        let address = (host, *port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        Ok(Self { address: socket.local_addr()?, listener: socket.listen(BACKLOG)? })
+/// Raises the process's limit on open files so that each of `ports` can hold `wanted` connections,
+/// beside `regions` of shared memory, and says how many each can.
+fn affordable_connections(wanted: usize, ports: usize, regions: usize) -> usize {
+    let reserved = SPARE_FILES + Metrics::MAX_CONNECTIONS + (ports + 1) * MAX_REFUSALS;
+    let needed = wanted.saturating_mul(ports).saturating_add(reserved) as u64;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(u64::MAX);
+    let raised = needed.saturating_add(regions as u64);
+    let raised = raised.min(maximum.unwrap_or(u64::MAX)).max(current);
+    let files = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum })
+        .map_or(current, |()| raised);
+    if files >= needed {
+        return wanted;
     }
-}
-
-async fn serve_http(port: Port, routes: Router, closing: CancellationToken) -> io::Result<()> {
-    // This fails only on a connection that is already broken.
-    let listener = port.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    axum::serve(listener, routes.into_make_service())
-        .with_graceful_shutdown(closing.cancelled_owned())
-        .await
+    let affordable = ((files as usize).saturating_sub(reserved) / ports).max(MAX_REFUSALS);
+    let affordable = affordable.min(wanted);
+    log::info!("{files} files may be open, so each port takes {affordable} connections");
+    affordable
 }
 
 /// The ports stay open while the models finish, so that late callers are told why they are refused.
 async fn drain(
     server: Arc<Server>,
     closing: CancellationToken,
-    doors: JoinSet<io::Result<()>>,
+    ports: JoinSet<()>,
     timeout: Duration,
 ) -> io::Result<()> {
     let deadline = Instant::now() + timeout;
     spawn_blocking(move || server.stop(timeout)).await?.map_err(io::Error::other)?;
     closing.cancel();
-    if timeout_at(deadline, doors.join_all()).await.is_err() {
+    if timeout_at(deadline, ports.join_all()).await.is_err() {
         log::warn!("closing the connections that were still open {timeout:?} after the signal");
     }
     Ok(())

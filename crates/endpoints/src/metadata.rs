@@ -1,15 +1,32 @@
 //! Server and model metadata. One set of messages serves as protobuf and as JSON.
 
 use despina::DType;
-use despina_serving::{NAME, Result, Server, TensorSpec, datatype};
+use despina_serving::{Result, Server, TensorSpec, datatype};
 
 use crate::grpc::messages::{ModelMetadata, ServerMetadata, TensorHead};
 
-const EXTENSIONS: [&str; 2] = ["model_configuration", "binary_tensor_data"];
+const EXTENSIONS: [&str; 13] = [
+    "classification",
+    "sequence",
+    "model_repository",
+    "model_repository(unload_dependents)",
+    "schedule_policy",
+    "model_configuration",
+    "system_shared_memory",
+    "cuda_shared_memory",
+    "binary_tensor_data",
+    "parameters",
+    "statistics",
+    "trace",
+    "logging",
+];
 
-pub(crate) fn of_server() -> ServerMetadata {
-    let extensions = EXTENSIONS.map(String::from).into();
-    ServerMetadata { name: NAME.into(), version: despina::VERSION.into(), extensions }
+pub(crate) fn of_server(server: &Server) -> ServerMetadata {
+    ServerMetadata {
+        name: server.settings().id.clone(),
+        version: despina::VERSION.into(),
+        extensions: EXTENSIONS.map(String::from).into(),
+    }
 }
 
 pub(crate) fn of_model(server: &Server, name: &str, version: &str) -> Result<ModelMetadata> {

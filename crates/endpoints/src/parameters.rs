@@ -1,28 +1,32 @@
-//! Which parameters a request may carry. Any not refused here is accepted and has no effect.
+//! Reads the parameters that are meant for the door, whichever protocol carried them.
 
-use despina_serving::{Quoted, Result, failure, require};
+use despina_serving::{Error, Parameter, Quoted, Result, failure};
 
-/// Checks the name of a parameter of the request itself.
-pub fn check_on_request(name: &str) -> Result<()> {
-    let is_reserved = name.starts_with("triton_") && name != "triton_enable_empty_final_response";
-    require!(
-        !is_reserved,
-        "parameter {}: names that start with 'triton_' are reserved",
-        Quoted(name)
-    );
-    Ok(())
+pub(crate) trait Parameters {
+    fn find(&self, name: &str) -> Result<Option<Parameter>>;
+
+    fn flag(&self, name: &str) -> Result<Option<bool>> {
+        match self.find(name)? {
+            Some(Parameter::Bool(flag)) => Ok(Some(flag)),
+            Some(_) => Err(wrong(name, "true or false")),
+            None => Ok(None),
+        }
+    }
+
+    fn count(&self, name: &str) -> Result<Option<u64>> {
+        let Some(value) = self.find(name)? else { return Ok(None) };
+        value.as_count().map(Some).ok_or_else(|| wrong(name, "a whole number, 0 or more"))
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        match self.find(name)? {
+            Some(Parameter::Text(text)) => Ok(Some(text)),
+            Some(_) => Err(wrong(name, "a string")),
+            None => Ok(None),
+        }
+    }
 }
 
-/// Checks the name of a parameter of an input or output. To ignore these would change the answer.
-pub fn check_on_tensor(tensor: &str, name: &str) -> Result<()> {
-    let feature = match name {
-        "classification" => "classification",
-        "shared_memory_region" => "shared memory",
-        _ => return Ok(()),
-    };
-    Err(failure!(
-        Unsupported,
-        "tensor {} asks for {feature}, which is not supported",
-        Quoted(tensor)
-    ))
+fn wrong(name: &str, kind: &str) -> Error {
+    failure!(InvalidArgument, "parameter {} must be {kind}", Quoted(name))
 }

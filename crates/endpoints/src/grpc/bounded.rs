@@ -19,6 +19,10 @@ pub struct BoundedInferRequest {
 }
 
 impl BoundedInferRequest {
+    pub(super) fn id(&self) -> &str {
+        &self.request.id
+    }
+
     pub(super) fn into_request(self) -> Result<InferRequest> {
         require!(
             self.fields <= MAX_FIELDS,

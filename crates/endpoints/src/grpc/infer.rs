@@ -1,65 +1,133 @@
 //! `ModelInfer`: translates between protobuf messages and the core's requests.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use despina_serving::{NamedTensor, Quoted, Request, Result, Server};
-use despina_serving::{failure, require};
+use despina_serving::{NamedTensor, Parameter, Quoted, Response, Result, failure, require};
 
 use super::bounded::BoundedInferRequest;
-use super::messages::{InferReply, InferRequest, Input, WantedOutput};
-use crate::{call, metadata, parameters};
+use super::messages::parameter::Value;
+use super::messages::{self, InferReply, InferRequest, Input, WantedOutput};
+use crate::door::Door;
+use crate::order::Order;
+use crate::parameters::Parameters;
+use crate::shared_memory::SharedMemory;
+use crate::{call, metadata};
 
-pub(super) async fn answer(server: &Server, message: BoundedInferRequest) -> Result<InferReply> {
-    let InferRequest {
-        model_name,
-        model_version,
-        id,
-        parameters,
-        inputs,
-        outputs,
-        raw_input_contents,
-    } = message.into_request()?;
-    let model = server.model(&model_name, &model_version)?;
-    parameters.keys().try_for_each(|name| parameters::check_on_request(name))?;
-    let outputs = outputs.into_iter().map(output_name).collect::<Result<_>>()?;
-    let request =
-        Request { inputs: read_inputs(inputs, raw_input_contents)?, outputs, ..Request::default() };
-    let response = call::infer(&model, request).await?;
-
-    let split = |NamedTensor { name, dtype, shape, data }| {
-        (metadata::head(name, dtype, shape.iter().map(|&size| size as i64).collect()), data)
-    };
-    let (outputs, raw_output_contents) = response.outputs.into_iter().map(split).unzip();
-    let model_version = model.version().to_string();
-    Ok(InferReply { model_name, model_version, id, outputs, raw_output_contents })
-}
-
-fn output_name(WantedOutput { name, parameters }: WantedOutput) -> Result<String> {
-    parameters.keys().try_for_each(|key| parameters::check_on_tensor(&name, key))?;
-    Ok(name)
-}
-
-fn read_inputs(inputs: Vec<Input>, raw: Vec<Bytes>) -> Result<Vec<NamedTensor>> {
-    for Input { name, parameters, .. } in &inputs {
-        parameters.keys().try_for_each(|key| parameters::check_on_tensor(name, key))?;
+pub(super) async fn answer(
+    door: &Door,
+    message: BoundedInferRequest,
+    forwarded: Vec<(String, Parameter)>,
+) -> Result<InferReply> {
+    let (mut response, mut delivery) =
+        read(door, message.into_request()?, forwarded)?.run().await?;
+    if !delivery.treatments.is_empty() {
+        let cost = call::size_of_outputs(&response);
+        let treat = move || Ok((delivery.treat(response)?, delivery));
+        (response, delivery) = call::convert(cost, treat).await?;
     }
-    let (expected, found) = (inputs.len(), raw.len());
+    Ok(write(delivery.model_name, delivery.model_version, delivery.id, response))
+}
+
+pub(super) fn read(
+    door: &Door,
+    message: InferRequest,
+    forwarded: Vec<(String, Parameter)>,
+) -> Result<Order> {
+    let model = door.server.model(&message.model_name, &message.model_version)?;
+    let mut order = Order::new(model, message.id, forwarded);
+    let fill = || {
+        for (name, parameter) in message.parameters {
+            order.request.set_parameter(&name, from_wire(&name, parameter)?)?;
+        }
+        add_inputs(&mut order, message.inputs, message.raw_input_contents, &door.shared_memory)?;
+        message.outputs.into_iter().try_for_each(|WantedOutput { name, parameters }| {
+            order.add_output(name, &parameters, &door.shared_memory)
+        })
+    };
+    fill().map_err(|error| order.delivery.attribute(error))?;
+    Ok(order)
+}
+
+fn add_inputs(
+    order: &mut Order,
+    inputs: Vec<Input>,
+    raw: Vec<Bytes>,
+    memory: &SharedMemory,
+) -> Result<()> {
+    let is_in_message = |input: &&Input| !input.parameters.contains_key("shared_memory_region");
+    let (expected, found) = (inputs.iter().filter(is_in_message).count(), raw.len());
     require!(
         found == 0 || found == expected,
         "raw_input_contents has {found} entries for {expected} inputs; give it all or none"
     );
     let mut raw = raw.into_iter();
-    let read = |input: Input| {
-        let mut tensor = NamedTensor::describe(input.name, &input.datatype, &input.shape)?;
-        let contents = input.contents.unwrap_or_default();
-        let data = match raw.next() {
-            Some(data) if contents.count() == 0 => Ok(data),
-            Some(_) => {
-                Err(failure!(InvalidArgument, "it has both contents and raw_input_contents"))
+    for Input { name, datatype, shape, parameters, contents } in inputs {
+        let contents = contents.unwrap_or_default();
+        let data = |tensor: &NamedTensor, is_shared: bool| {
+            let raw = if is_shared { None } else { raw.next() };
+            if contents.count() == 0 && (is_shared || raw.is_some()) {
+                return Ok(raw);
             }
-            None => contents.into_data(tensor.dtype),
+            require!(raw.is_none(), "it has both contents and raw_input_contents");
+            contents.into_data(tensor.dtype).map(Some)
         };
-        tensor.data = data.map_err(|e| e.at(format_args!("input {}", Quoted(&tensor.name))))?;
-        Ok(tensor)
+        order.add_input(
+            NamedTensor::describe(name, &datatype, &shape)?,
+            &parameters,
+            memory,
+            data,
+        )?;
+    }
+    Ok(())
+}
+
+/// An output that went to shared memory keeps an empty entry, so that the positions agree.
+pub(super) fn write(
+    model_name: String,
+    version: u64,
+    id: String,
+    response: Response,
+) -> InferReply {
+    let split = |NamedTensor { name, dtype, shape, data }| {
+        (metadata::head(name, dtype, shape.into_iter().map(|size| size as i64).collect()), data)
     };
-    inputs.into_iter().map(read).collect()
+    let (outputs, raw_output_contents) = response.outputs.into_iter().map(split).unzip();
+    let parameters = response.parameters.into_iter().map(|(name, value)| (name, to_wire(value)));
+    InferReply {
+        model_name,
+        model_version: version.to_string(),
+        id,
+        parameters: parameters.collect(),
+        outputs,
+        raw_output_contents,
+    }
+}
+
+impl Parameters for BTreeMap<String, messages::Parameter> {
+    fn find(&self, name: &str) -> Result<Option<Parameter>> {
+        self.get(name).map(|parameter| from_wire(name, parameter.clone())).transpose()
+    }
+}
+
+fn from_wire(name: &str, parameter: messages::Parameter) -> Result<Parameter> {
+    let empty = || failure!(InvalidArgument, "parameter {} has no value", Quoted(name));
+    Ok(match parameter.value.ok_or_else(empty)? {
+        Value::Flag(flag) => Parameter::Bool(flag),
+        Value::Integer(number) => Parameter::Signed(number),
+        Value::Unsigned(number) => Parameter::Unsigned(number),
+        Value::Real(number) => Parameter::Real(number),
+        Value::Text(text) => Parameter::Text(text),
+    })
+}
+
+pub(super) fn to_wire(parameter: Parameter) -> messages::Parameter {
+    let value = match parameter {
+        Parameter::Bool(flag) => Value::Flag(flag),
+        Parameter::Signed(number) => Value::Integer(number),
+        Parameter::Unsigned(number) => Value::Unsigned(number),
+        Parameter::Real(number) => Value::Real(number),
+        Parameter::Text(text) => Value::Text(text),
+    };
+    messages::Parameter { value: Some(value) }
 }

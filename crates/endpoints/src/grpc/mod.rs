@@ -1,110 +1,164 @@
-//! The gRPC door: `inference.GRPCInferenceService` and the standard health service.
+//! The gRPC door: it admits a call, and hands it to the inference service or the health service.
 
 mod bounded;
 mod contents;
+mod health;
 mod infer;
+mod repository;
+mod service;
+mod settings;
+mod stream;
+mod whole_messages;
 
 pub(crate) mod messages {
     tonic::include_proto!("inference");
 }
 
-use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use despina_serving::{Code, Error, Server};
-use prost::Message;
-use tokio::net::TcpListener;
+use despina_serving::{Code, Error, Quoted};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap};
+use hyper::{Request, Response};
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
-use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Response, Status};
-use tonic_health::server::{HealthReporter, health_reporter};
+use tonic::Status;
+use tonic::codec::CompressionEncoding;
+use tonic::codegen::Service as _;
 
-use self::bounded::BoundedInferRequest;
-use self::messages::grpc_inference_service_server as generated;
-use self::messages::{ConfigReply, Empty, InferReply, ModelChoice, Verdict};
-use self::messages::{ModelMetadata, ServerMetadata};
-use crate::metadata;
+use self::health::{Health, HealthServer};
+use self::messages::grpc_inference_service_server::GrpcInferenceServiceServer;
+use self::service::Service;
+use self::whole_messages::WholeMessages;
+use crate::access::{Api, Caller, Denial};
+use crate::connection::Protocol;
+use crate::door::Door;
 
+/// What comes before the key of a restriction, in the name of its metadata.
+pub(crate) const KEY_PREFIX: &str = "triton-grpc-protocol-";
 /// An error travels in a header, and clients drop headers of more than 8 KiB once escaped.
 const MAX_ERROR_LENGTH: usize = 2000;
+const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 
-pub(crate) fn services(server: Arc<Server>, max_input_size: usize) -> (HealthReporter, Routes) {
-    let (reporter, health) = health_reporter();
-    let inference = generated::GrpcInferenceServiceServer::new(Service { server })
-        .max_decoding_message_size(max_input_size);
-    (reporter, Routes::new(inference).add_service(health))
+pub(crate) struct Grpc {
+    door: Arc<Door>,
+    inference: GrpcInferenceServiceServer<Service>,
+    health: HealthServer<Health>,
 }
 
-pub(crate) async fn serve(
-    listener: TcpListener,
-    services: Routes,
-    closing: CancellationToken,
-) -> io::Result<()> {
-    let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
-    tonic::transport::Server::builder()
-        // Many deadlines passing at once look like an attack to the default of 20, which would end
-        // the connection under the patient callers too.
-        .http2_max_pending_accept_reset_streams(Some(4096))
-        .add_routes(services)
-        .serve_with_incoming_shutdown(connections, closing.cancelled())
-        .await
-        .map_err(io::Error::other)
-}
-
-struct Service {
-    server: Arc<Server>,
-}
-
-type Reply<T> = Result<Response<T>, Status>;
-
-#[tonic::async_trait]
-impl generated::GrpcInferenceService for Service {
-    async fn server_live(&self, _: Request<Empty>) -> Reply<Verdict> {
-        reply(Ok(Verdict { holds: true }))
-    }
-
-    async fn server_ready(&self, _: Request<Empty>) -> Reply<Verdict> {
-        reply(Ok(Verdict { holds: self.server.is_ready() }))
-    }
-
-    async fn server_metadata(&self, _: Request<Empty>) -> Reply<ServerMetadata> {
-        reply(Ok(metadata::of_server()))
-    }
-
-    async fn model_ready(&self, request: Request<ModelChoice>) -> Reply<Verdict> {
-        let ModelChoice { name, version } = request.get_ref();
-        let holds = self.server.is_ready() && self.server.model(name, version).is_ok();
-        reply(Ok(Verdict { holds }))
-    }
-
-    async fn model_metadata(&self, request: Request<ModelChoice>) -> Reply<ModelMetadata> {
-        let ModelChoice { name, version } = request.get_ref();
-        reply(metadata::of_model(&self.server, name, version))
-    }
-
-    async fn model_config(&self, request: Request<ModelChoice>) -> Reply<ConfigReply> {
-        let ModelChoice { name, version } = request.get_ref();
-        let model = self.server.model(name, version);
-        reply(model.map(|model| ConfigReply { config: model.config().encode_to_vec().into() }))
-    }
-
-    async fn model_infer(&self, request: Request<BoundedInferRequest>) -> Reply<InferReply> {
-        reply(infer::answer(&self.server, request.into_inner()).await)
-    }
-}
-
-fn reply<T>(outcome: Result<T, Error>) -> Reply<T> {
-    outcome.map(Response::new).map_err(|Error { code, mut message }| {
-        message.truncate(message.floor_char_boundary(MAX_ERROR_LENGTH));
-        match code {
-            Code::InvalidArgument => Status::invalid_argument(message),
-            Code::NotFound => Status::not_found(message),
-            Code::AlreadyExists => Status::already_exists(message),
-            Code::Unavailable => Status::unavailable(message),
-            Code::Unsupported => Status::unimplemented(message),
-            Code::Cancelled => Status::cancelled(message),
-            Code::Internal => Status::internal(message),
+impl Grpc {
+    /// Streams take no more requests after `closing`.
+    pub fn new(door: Arc<Door>, compresses_replies: bool, closing: CancellationToken) -> Self {
+        let mut inference =
+            GrpcInferenceServiceServer::new(Service { door: door.clone(), closing })
+                .max_decoding_message_size(door.max_input_size);
+        let mut health = HealthServer::new(Health(door.server.clone()));
+        for encoding in [CompressionEncoding::Gzip, CompressionEncoding::Deflate] {
+            inference = inference.accept_compressed(encoding);
+            health = health.accept_compressed(encoding);
+            if compresses_replies {
+                inference = inference.send_compressed(encoding);
+            }
         }
+        Self { door, inference, health }
+    }
+
+    fn admit(&self, path: &str, caller: Caller<'_>) -> Result<(), Status> {
+        let unknown = || Status::unimplemented(format!("no method {}", Quoted(path)));
+        self.door.access.check(api_of(path).ok_or_else(unknown)?, caller).map_err(|denial| {
+            Status::unavailable(match denial {
+                Denial::Restricted(key) => {
+                    format!("This protocol is restricted, expecting header '{key}'")
+                }
+                Denial::Crowded(message) => message,
+            })
+        })
+    }
+}
+
+impl Protocol for Grpc {
+    type Body = tonic::body::Body;
+
+    async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        exceeded_limit: Option<usize>,
+    ) -> Response<Self::Body> {
+        let caller = Caller { headers: request.headers(), exceeded_limit };
+        if let Err(status) = self.admit(request.uri().path(), caller) {
+            return status.into_http();
+        }
+        let time_allowed = time_allowed(request.headers());
+        if self.door.forwarded_headers.is_some() {
+            // These belong to the transport, and are no part of a client's metadata.
+            for name in [header::TE, header::CONTENT_TYPE] {
+                request.headers_mut().remove(name);
+            }
+        }
+        let request = request.map(|body| WholeMessages::new(body, self.door.max_input_size));
+        let call = match request.uri().path() {
+            HEALTH_CHECK => self.health.clone().call(request),
+            _ => self.inference.clone().call(request),
+        };
+        let Ok(response) = match time_allowed {
+            None => call.await,
+            Some(time) => tokio::time::timeout(time, call)
+                .await
+                .unwrap_or_else(|_| Ok(Status::deadline_exceeded("Deadline Exceeded").into_http())),
+        };
+        response
+    }
+}
+
+/// A method that is not listed here cannot be called.
+fn api_of(path: &str) -> Option<Api> {
+    if path == HEALTH_CHECK {
+        return Some(Api::Health);
+    }
+    Some(match path.strip_prefix("/inference.GRPCInferenceService/")? {
+        "ModelInfer" | "ModelStreamInfer" => Api::Inference,
+        "ServerLive" | "ServerReady" | "ModelReady" => Api::Health,
+        "ServerMetadata" | "ModelMetadata" => Api::Metadata,
+        "ModelConfig" => Api::ModelConfig,
+        "ModelStatistics" => Api::Statistics,
+        "RepositoryIndex" | "RepositoryModelLoad" | "RepositoryModelUnload" => Api::ModelRepository,
+        "SystemSharedMemoryStatus"
+        | "SystemSharedMemoryRegister"
+        | "SystemSharedMemoryUnregister"
+        | "CudaSharedMemoryStatus"
+        | "CudaSharedMemoryRegister"
+        | "CudaSharedMemoryUnregister" => Api::SharedMemory,
+        "TraceSetting" => Api::Trace,
+        "LogSettings" => Api::Logging,
+        _ => return None,
     })
+}
+
+/// A client cancels its call at the deadline, but may have vanished by then.
+fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(count.parse().ok()?)
+}
+
+fn status(Error { code, mut message }: Error) -> Status {
+    message.truncate(message.floor_char_boundary(MAX_ERROR_LENGTH));
+    match code {
+        Code::InvalidArgument => Status::invalid_argument(message),
+        Code::NotFound => Status::not_found(message),
+        Code::AlreadyExists => Status::already_exists(message),
+        Code::Unavailable => Status::unavailable(message),
+        Code::Unsupported => Status::unimplemented(message),
+        Code::Cancelled => Status::cancelled(message),
+        Code::Internal => Status::internal(message),
+    }
 }

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use despina_serving::{Model, NamedTensor, Server};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{elements, reply};
+use super::elements;
+use super::infer_reply::{Carriage, write_tensor};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// A tensor of zeros with more elements than this is piped in rather than spelled out.
@@ -37,7 +38,8 @@ fn infer_command(model: &Model, base: &str, max_input_size: usize) -> Option<Str
         if index > 0 {
             json.push(b',');
         }
-        reply::write_tensor(&mut json, input, is_piped(input)).ok()?;
+        let carriage = if is_piped(input) { Carriage::Binary } else { Carriage::Json };
+        write_tensor(&mut json, input, carriage).ok()?;
         if is_piped(input) {
             *piped_bytes.get_or_insert(0) += input.data.len();
         }

@@ -8,7 +8,7 @@ use despina_serving::{Quoted, Result, datatype, failure, require, strings};
 use serde::Serialize;
 
 /// JSON has no such numbers, but Triton and Python read and write these words.
-const NON_FINITE: [(&str, f32); 3] =
+pub(super) const NON_FINITE: [(&str, f32); 3] =
     [("NaN", f32::NAN), ("Infinity", f32::INFINITY), ("-Infinity", f32::NEG_INFINITY)];
 
 /// As in Triton, 16-bit floats travel only in binary.
@@ -16,32 +16,25 @@ pub(super) fn fits_json(dtype: DType) -> bool {
     !matches!(dtype, DType::F16 | DType::BF16)
 }
 
-/// Puts quotes round the [`NON_FINITE`] words outside strings, which makes the text strict JSON.
-pub(super) fn quote_non_finite(text: &str) -> String {
-    let mut result = String::with_capacity(text.len());
-    let (mut is_in_string, mut is_escaped, mut copied) = (false, false, 0);
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => is_in_string = !is_in_string,
-            b'N' | b'I' | b'-' if !is_in_string && at >= copied => {
-                if let Some((word, _)) = NON_FINITE.iter().find(|w| text[at..].starts_with(w.0)) {
-                    result.extend([&text[copied..at], "\"", word, "\""]);
-                    copied = at + word.len();
-                }
-            }
-            _ => {}
-        }
-    }
-    result + &text[copied..]
-}
-
 /// The bytes of the `count` elements in `array`, which is valid JSON, nested in any way.
 pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Vec<u8>> {
     require!(array.starts_with('['), "\"data\" must be an array, not {}", Quoted(array));
-    let array = Array { text: array, dtype, count };
-    match dtype {
+    parse_elements(Array { text: array, dtype, count })
+}
+
+/// As [`parse`], for a lone value or an array of any length. Gives the count too.
+pub(super) fn parse_uncounted(text: &str, dtype: DType) -> Result<(Vec<u8>, usize)> {
+    if dtype == DType::String {
+        let bytes = parse_elements(Array { text, dtype, count: 0 })?;
+        let count = strings::elements(&bytes).count();
+        return Ok((bytes, count));
+    }
+    let count = text.split(is_between).filter(|element| !element.is_empty()).count();
+    Ok((parse_elements(Array { text, dtype, count })?, count))
+}
+
+fn parse_elements(array: Array<'_>) -> Result<Vec<u8>> {
+    match array.dtype {
         DType::Bool => array.parse(|text| text.parse::<bool>().ok()),
         DType::U8 => array.parse(|text| text.parse::<u8>().ok()),
         DType::U16 => array.parse(|text| text.parse::<u16>().ok()),
@@ -55,7 +48,7 @@ pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Vec<u8>> 
         DType::F64 => array.parse(|text| float(text, f64::is_finite)),
         DType::String => array.parse_strings(),
         _ => {
-            let name = datatype::name(dtype);
+            let name = datatype::name(array.dtype);
             Err(failure!(InvalidArgument, "JSON cannot carry {name}; send it as binary data"))
         }
     }
@@ -120,7 +113,7 @@ impl Array<'_> {
     }
 }
 
-/// Appends `data` as a flat array.
+/// Appends `data` as the members of a flat array, without its brackets.
 pub(super) fn write(out: &mut Vec<u8>, dtype: DType, data: &[u8]) -> io::Result<()> {
     match dtype {
         DType::Bool => write_array(out, data, |out, byte: u8| write_plain(out, byte != 0)),
@@ -138,7 +131,7 @@ pub(super) fn write(out: &mut Vec<u8>, dtype: DType, data: &[u8]) -> io::Result<
         DType::String => write_list(out, strings::split(data), |out, text| {
             write_plain(out, text.map_err(io::Error::other)?)
         }),
-        _ => Err(io::Error::other(format!("JSON cannot carry {dtype}"))),
+        _ => Err(io::Error::other(format!("it is {}", datatype::name(dtype)))),
     }
 }
 
@@ -156,21 +149,20 @@ fn write_list<T>(
     elements: impl Iterator<Item = T>,
     write_element: impl Fn(&mut Vec<u8>, T) -> io::Result<()>,
 ) -> io::Result<()> {
-    out.push(b'[');
     for (index, element) in elements.enumerate() {
         if index > 0 {
             out.push(b',');
         }
         write_element(out, element)?;
     }
-    out.write_all(b"]")
+    Ok(())
 }
 
-fn write_plain<T: Serialize>(out: &mut Vec<u8>, value: T) -> io::Result<()> {
+pub(super) fn write_plain<T: Serialize>(out: &mut Vec<u8>, value: T) -> io::Result<()> {
     Ok(serde_json::to_writer(out, &value)?)
 }
 
-fn write_float(out: &mut Vec<u8>, value: f64) -> io::Result<()> {
+pub(super) fn write_float(out: &mut Vec<u8>, value: f64) -> io::Result<()> {
     match value {
         f64::INFINITY => out.write_all(b"Infinity"),
         f64::NEG_INFINITY => out.write_all(b"-Infinity"),

@@ -1,0 +1,49 @@
+//! The metrics port.
+
+use std::sync::Arc;
+
+use despina_serving::{Server, failure, metrics};
+use hyper::Request;
+use hyper::body::Incoming;
+
+use super::refusal::Refusal;
+use super::reply::{self, Body, Reply};
+use super::route::Methods;
+use crate::call;
+use crate::connection::Protocol;
+
+pub(crate) struct Metrics(pub Arc<Server>);
+
+impl Metrics {
+    pub const MAX_CONNECTIONS: usize = 256;
+
+    async fn scrape(
+        &self,
+        request: Request<Incoming>,
+        exceeded_limit: Option<usize>,
+    ) -> Result<Reply, Refusal> {
+        let (path, method) = (request.uri().path(), request.method());
+        if !matches!(path, "/metrics" | "/metrics/") {
+            return Err(Refusal::no_route(path));
+        }
+        if !Methods::Get.contains(method) {
+            return Err(Refusal::wrong_method(path, method, Methods::Get));
+        }
+        if let Some(limit) = exceeded_limit {
+            return Err(
+                failure!(Unavailable, "the metrics port already has {limit} connections").into()
+            );
+        }
+        let server = self.0.clone();
+        let text = call::elsewhere(move || Ok(metrics::render(&server))).await?;
+        Ok(reply::typed(metrics::CONTENT_TYPE, Body::whole(text)))
+    }
+}
+
+impl Protocol for Metrics {
+    type Body = Body;
+
+    async fn answer(&self, request: Request<Incoming>, exceeded_limit: Option<usize>) -> Reply {
+        self.scrape(request, exceeded_limit).await.unwrap_or_else(Reply::from)
+    }
+}

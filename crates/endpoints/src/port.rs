@@ -1,0 +1,90 @@
+//! One listening socket, and the connections that it accepts.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::Address;
+use crate::connection::{Protocol, Transport};
+
+/// Connections that may wait to be accepted.
+const BACKLOG: u32 = 4096;
+/// So many connections past the limit are told why they are refused. Any more are just closed.
+pub(crate) const MAX_REFUSALS: usize = 64;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
+
+pub(crate) struct Port {
+    listener: TcpListener,
+    pub address: SocketAddr,
+}
+
+impl Port {
+    pub fn bind(Address { host, port }: &Address, is_shared: bool) -> io::Result<Self> {
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        // A name such as `localhost` has both kinds of address, and more clients try IPv4.
+        let address = (host, *port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+        let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_reuseport(is_shared)?;
+        // Connections inherit this, so that a peer that vanished gives its place back in the end.
+        socket.set_keepalive(true)?;
+        socket.bind(address)?;
+        Ok(Self { address: socket.local_addr()?, listener: socket.listen(BACKLOG)? })
+    }
+
+    /// Answers until `closing`, and returns once the connections have ended too.
+    pub async fn serve(
+        self,
+        protocol: impl Protocol,
+        transport: Transport,
+        max_connections: usize,
+        closing: CancellationToken,
+    ) {
+        let (protocol, transport) = (Arc::new(protocol), Arc::new(transport));
+        let places = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
+        let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
+        let mut connections = JoinSet::new();
+        loop {
+            let stream = tokio::select! {
+                () = closing.cancelled() => break,
+                Some(_) = connections.join_next() => continue,
+                stream = self.accept() => stream,
+            };
+            let (place, exceeded_limit) = match places.clone().try_acquire_owned() {
+                Ok(place) => (Ok(place), None),
+                Err(_) => (refusals.clone().try_acquire_owned(), Some(max_connections)),
+            };
+            let Ok(place) = place else { continue };
+            let (protocol, transport) = (protocol.clone(), transport.clone());
+            // A token of its own, since polling a shared one takes a lock.
+            let closing = closing.child_token();
+            connections.spawn(async move {
+                transport.serve(stream, protocol, exceeded_limit, closing).await;
+                drop(place);
+            });
+        }
+        drop(self);
+        while connections.join_next().await.is_some() {}
+    }
+
+    async fn accept(&self) -> tokio::net::TcpStream {
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => return stream,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    log::warn!("cannot accept a connection on {}: {error}", self.address);
+                    sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        }
+    }
+}
