@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 
 use despina::{Error, ErrorKind};
+use despina_ffi::BadArgument;
 
 use crate::boundary::{c_string, export};
 use crate::log;
@@ -98,6 +99,12 @@ impl From<Error> for Failure {
             _ => Code::InternalError,
         };
         Self { code, message: error.to_string() }
+    }
+}
+
+impl From<BadArgument> for Failure {
+    fn from(BadArgument { is_null, message }: BadArgument) -> Self {
+        Self { code: if is_null { Code::NullPointer } else { Code::InvalidParam }, message }
     }
 }
 

@@ -4,7 +4,7 @@ use despina::DType;
 use half::f16;
 
 use crate::boundary::{Answer, Argument, export};
-use crate::failure::{Result, failure};
+use crate::failure::{Failure, Result, failure};
 
 const DATA_TYPES: [(i32, DType); 14] = [
     (0, DType::F32),
@@ -51,7 +51,7 @@ impl Tag {
     }
 }
 
-impl Argument for Tag {
+impl Argument<Failure> for Tag {
     type Raw = i32;
 
     unsafe fn read(raw: i32, _: &'static str) -> Result<Self> {

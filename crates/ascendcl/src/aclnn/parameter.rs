@@ -9,6 +9,7 @@ use super::arrays::{List, Values};
 use super::executor::{Binding, Role};
 use super::tensor::{AclTensor, element_type};
 use crate::boundary::{Argument, Text};
+use crate::failure::Failure;
 use crate::handle::Handle;
 use crate::types::Tag;
 
@@ -49,7 +50,7 @@ pub struct Kind {
 
 pub trait Parameter: Sized {
     /// What the boundary makes of C's argument.
-    type Given: Argument;
+    type Given: Argument<Failure>;
     #[cfg(test)]
     const KIND: Kind;
 
@@ -111,7 +112,7 @@ parameters! {
 
 impl<T: Parameter> Parameter for Option<T>
 where
-    Option<T::Given>: Argument,
+    Option<T::Given>: Argument<Failure>,
 {
     type Given = Option<T::Given>;
     #[cfg(test)]

@@ -12,6 +12,7 @@ use super::parameter::Kind;
 use super::parameter::{Call, Parameter, Tensor};
 use super::tensor::AclTensor;
 use crate::boundary::Argument;
+use crate::failure::Failure;
 use crate::handle::Handle;
 use crate::types::Tag;
 
@@ -34,7 +35,7 @@ pub struct Absent<T>(PhantomData<T>);
 
 impl<T: Parameter> Parameter for Absent<T>
 where
-    Option<T::Given>: Argument,
+    Option<T::Given>: Argument<Failure>,
 {
     type Given = Option<T::Given>;
     #[cfg(test)]

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use parking_lot::Mutex;
 
 use super::load::{NO_BLOCK, Source, load};
-use crate::boundary::{Address, Argument, Array, Out, Text, export};
+use crate::boundary::{Address, Array, Out, Text, export};
 use crate::failure::{failure, require};
 use crate::handle::{Handle, Object};
 
@@ -51,7 +51,7 @@ export! {
         settings.values[attr] = value;
         if attr == PATH {
             // SAFETY: the value of this attribute is a C string.
-            settings.path = Some(unsafe { Text::read(Address(value).as_ptr().cast(), "the path") }?.0);
+            settings.path = Some(unsafe { Text::copy(Address(value).as_ptr().cast(), "the path") }?.0);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::load::{Loaded, Source};
 use super::signature::{Port, Signature};
 use crate::boundary::{Address, Argument, Out, Text, export, truncated};
-use crate::failure::{Result, failure, require};
+use crate::failure::{Failure, Result, failure, require};
 use crate::handle::{Handle, Object};
 use crate::tensor_description::MAX_DIMS;
 use crate::types::Tag;
@@ -24,7 +24,7 @@ impl Object for Slot {
 /// A description that has been filled.
 pub type Described = Arc<Signature>;
 
-impl Argument for Described {
+impl Argument<Failure> for Described {
     type Raw = *const c_void;
 
     unsafe fn read(raw: Self::Raw, name: &'static str) -> Result<Self> {

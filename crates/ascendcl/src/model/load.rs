@@ -13,7 +13,7 @@ use parking_lot::{Mutex, RwLock};
 use super::signature::Signature;
 use super::weights::Weights;
 use crate::boundary::{Address, Argument, Out, Text, export};
-use crate::failure::{Result, failure, require};
+use crate::failure::{Failure, Result, failure, require};
 use crate::runtime::Context;
 
 pub struct Loaded {
@@ -36,7 +36,7 @@ fn unknown(id: u32) -> crate::failure::Failure {
     failure!(InvalidModelId, "model {id} was unloaded, or was never loaded")
 }
 
-impl Argument for Arc<Loaded> {
+impl Argument<Failure> for Arc<Loaded> {
     type Raw = u32;
 
     unsafe fn read(id: u32, _: &'static str) -> Result<Self> {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Context;
 use super::stream::{Stream, stopped};
 use crate::boundary::{Argument, Out, Timeout, export};
-use crate::failure::{Code, Result, all_of, failure, require};
+use crate::failure::{Code, Failure, Result, all_of, failure, require};
 use crate::handle::Handle;
 use crate::lifecycle::expect_running;
 
@@ -43,7 +43,7 @@ pub fn machine() -> Result<Machine> {
 /// The number of a device that exists.
 pub struct Device(pub usize);
 
-impl Argument for Device {
+impl Argument<Failure> for Device {
     type Raw = i32;
 
     unsafe fn read(raw: i32, name: &'static str) -> Result<Self> {

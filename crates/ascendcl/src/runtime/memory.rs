@@ -7,7 +7,7 @@ use despina_device::{Side, Transfer};
 
 use super::{Context, LaunchStream, machine};
 use crate::boundary::{Address, Argument, Out, export};
-use crate::failure::{Code, Coded, Result, failure, require};
+use crate::failure::{Code, Coded, Failure, Result, failure, require};
 use crate::lifecycle::expect_running;
 
 const LAST_POLICY: u32 = 5;
@@ -21,7 +21,7 @@ struct Direction {
     to: Side,
 }
 
-impl Argument for Direction {
+impl Argument<Failure> for Direction {
     type Raw = u32;
 
     unsafe fn read(raw: u32, _: &'static str) -> Result<Self> {

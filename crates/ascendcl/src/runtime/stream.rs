@@ -57,7 +57,7 @@ pub fn stopped(stop: Stop, timeout: Code) -> Failure {
 /// A stream of any context that is still there.
 pub struct AnyStream(Handle<Stream>);
 
-impl Argument for AnyStream {
+impl Argument<Failure> for AnyStream {
     type Raw = *const c_void;
 
     unsafe fn read(raw: Self::Raw, name: &'static str) -> Result<Self> {
@@ -82,7 +82,7 @@ impl Deref for AnyStream {
 /// A stream that can be given work, since it belongs to the current context.
 pub struct LaunchStream(AnyStream);
 
-impl Argument for LaunchStream {
+impl Argument<Failure> for LaunchStream {
     type Raw = *const c_void;
 
     unsafe fn read(raw: Self::Raw, name: &'static str) -> Result<Self> {

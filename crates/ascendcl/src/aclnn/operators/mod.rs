@@ -72,22 +72,23 @@ macro_rules! operators {
                 use $crate::aclnn::executor;
                 use $crate::aclnn::parameter::{Parameter, c_name};
                 use $crate::boundary::{Argument, guard};
+                use $crate::failure::Failure;
 
                 const SECOND: &str = concat!("aclnn", stringify!($name));
                 const FIRST: &str = concat!("aclnn", stringify!($name), "GetWorkspaceSize");
 
                 #[unsafe(export_name = concat!("aclnn", stringify!($name), "GetWorkspaceSize"))]
                 unsafe extern "C" fn first_phase(
-                    $($arg: <<$type as Parameter>::Given as Argument>::Raw,)*
+                    $($arg: <<$type as Parameter>::Given as Argument<Failure>>::Raw,)*
                     size: *mut u64,
                     executor: *mut *mut c_void,
                 ) -> i32 {
                     guard::<()>(FIRST, || {
                         // SAFETY: the header states what C must pass.
                         let ($($arg,)* size, executor) = unsafe {(
-                            $(<$type as Parameter>::Given::read($arg, c_name(stringify!($arg)))?,)*
-                            Argument::read(size, "workspaceSize")?,
-                            Argument::read(executor, "executor")?,
+                            $(<<$type as Parameter>::Given as Argument<Failure>>::read($arg, c_name(stringify!($arg)))?,)*
+                            Argument::<Failure>::read(size, "workspaceSize")?,
+                            Argument::<Failure>::read(executor, "executor")?,
                         )};
                         executor::plan(SECOND, size, executor, Box::new(|call| {
                             $(#[allow(unused_variables, reason = "binding some is all their use")]
