@@ -310,6 +310,7 @@ impl Responder {
             model: &self.served.name,
             version: self.served.version,
             request_id: self.trace.as_ref().map_or("", |(_, id)| id),
+            batch_size: self.batch_size().unwrap_or(1),
             start: self.arrival,
             queued: progress.is_queued.then_some(self.arrival),
             compute: progress.run.as_ref().map(|run| run.times(end)),

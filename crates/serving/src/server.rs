@@ -105,6 +105,16 @@ impl Server {
         Ok(index)
     }
 
+    /// The part of the index that needs no disk: the models that were ever to be loaded.
+    pub fn states(&self) -> Vec<IndexEntry> {
+        self.repository.states()
+    }
+
+    /// The sorted names of the models on disk, but for those that several repositories have.
+    pub fn model_folders(&self) -> Result<Vec<String>> {
+        self.repository.model_folders()
+    }
+
     /// Loads or reloads a model, and any that it calls. A failure leaves the old one serving.
     pub fn load(&self, name: &str, options: &LoadOptions) -> Result<()> {
         self.repository.load(name, options)
@@ -129,14 +139,26 @@ impl Server {
     /// Refuses new requests as unavailable, lets accepted requests and open sequences finish, and
     /// ends the back ends. It fails if requests are still under way after `timeout`.
     pub fn stop(&self, timeout: Duration) -> Result<()> {
+        self.drain(timeout, || self.context().sequences.count() > 0)
+    }
+
+    /// As [`Self::stop`], for a door that lets in no request which could finish an open sequence.
+    pub fn stop_without_sequences(&self, timeout: Duration) -> Result<()> {
+        self.drain(timeout, || false)
+    }
+
+    fn drain(&self, timeout: Duration, expects_more: impl Fn() -> bool) -> Result<()> {
         let (context, start) = (self.context(), Instant::now());
         context.begin_stopping();
         self.models().iter().for_each(|model| model.hurry());
-        while context.requests.count() + context.sequences.count() > 0 && start.elapsed() < timeout
-        {
+        let unfinished = loop {
+            // Counted once, as a request that is being refused counts too, for a moment.
+            let (expects_more, unfinished) = (expects_more(), context.requests.count());
+            if (unfinished == 0 && !expects_more) || start.elapsed() >= timeout {
+                break unfinished;
+            }
             thread::sleep(Duration::from_millis(2));
-        }
-        let unfinished = context.requests.count();
+        };
         let left =
             timeout.saturating_sub(start.elapsed()).clamp(CLOSING_TIME, Duration::from_secs(3600));
         self.repository.close(Instant::now() + left);

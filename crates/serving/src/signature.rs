@@ -68,6 +68,19 @@ pub(crate) struct Checked {
 impl Signature {
     /// Leaves the inputs in the order of [`Self::inputs`], and in the shapes that the model sees.
     pub(crate) fn check(&self, request: &mut Request) -> Result<Checked> {
+        self.check_with(request, |input| input.check_data("input"))
+    }
+
+    /// Checks the names, types and shapes of a request whose data is yet to come.
+    pub fn check_without_data(&self, mut request: Request) -> Result<()> {
+        self.check_with(&mut request, |_| Ok(())).map(drop)
+    }
+
+    fn check_with(
+        &self,
+        request: &mut Request,
+        check_data: impl Fn(&NamedTensor) -> Result<()>,
+    ) -> Result<Checked> {
         let inputs = &mut request.inputs;
         let mut is_given = vec![false; self.inputs.len()];
         let mut batch_size = None;
@@ -75,7 +88,9 @@ impl Signature {
             let index = position(&self.inputs, "input", &input.name)?;
             require!(!is_given[index], "input {} is given twice", Quoted(&input.name));
             is_given[index] = true;
-            input.shape = self.check_input(input, &self.inputs[index], &mut batch_size)?;
+            let model_shape = self.check_input(input, &self.inputs[index], &mut batch_size)?;
+            check_data(input)?;
+            input.shape = model_shape;
         }
         let required = || self.inputs.iter().zip(&is_given).filter(|(spec, _)| !spec.is_optional);
         let missing = || required().filter(|(_, is_given)| !**is_given).map(|(spec, _)| spec);
@@ -130,7 +145,6 @@ impl Signature {
             let others = *batch_size.get_or_insert(rows);
             require!(rows == others, "input {name} has a batch of {rows}, but others of {others}");
         }
-        input.check_data("input")?;
         Ok(model_shape)
     }
 

@@ -49,6 +49,15 @@ pub struct Failures {
     pub other: u64,
 }
 
+/// The requests of one batch size.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requests {
+    pub success: Tally,
+    pub fail: Tally,
+    pub queue: Tally,
+    pub compute: Tally,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub last_request: Option<SystemTime>,
@@ -65,6 +74,8 @@ pub struct Totals {
     pub cache_miss: Tally,
     /// Of executions, by their batch size.
     pub batches: BTreeMap<usize, Phases>,
+    /// By their own batch size, whatever batch they ran in.
+    pub requests: BTreeMap<usize, Requests>,
 }
 
 /// How a successful request came by its answer.
@@ -97,6 +108,10 @@ impl Statistics {
         totals.success.add(record.end - record.start);
         let waited = record.queued.zip(record.compute).map(|(queued, run)| run.start - queued);
         totals.queue.add(waited.unwrap_or_default());
+        let requests = totals.requests.entry(record.batch_size).or_default();
+        requests.success.add(record.end - record.start);
+        requests.queue.add(waited.unwrap_or_default());
+        requests.compute.add(record.end - record.compute.map_or(record.start, |run| run.start));
         match success.cache {
             CacheUse::Hit(time) => return totals.cache_hit.add(time),
             CacheUse::Miss(time) => totals.cache_miss.add(time),
@@ -117,6 +132,7 @@ impl Statistics {
     pub fn record_failure(&self, record: &Record<'_>, code: Code) {
         let mut totals = self.0.lock();
         totals.fail.add(record.end - record.start);
+        totals.requests.entry(record.batch_size).or_default().fail.add(record.end - record.start);
         let failures = &mut totals.failures;
         *match code {
             Code::Cancelled => &mut failures.cancelled,

@@ -29,6 +29,8 @@ pub struct Record<'a> {
     pub model: &'a str,
     pub version: u64,
     pub request_id: &'a str,
+    /// 1 if the model has no batch axis.
+    pub batch_size: usize,
     pub start: Instant,
     /// An ensemble has no queue of its own, and a cached answer skips it.
     pub queued: Option<Instant>,

@@ -70,8 +70,12 @@ impl Repository {
         self.catalog.read().entries().any(|(_, entry)| entry.has_failed())
     }
 
-    pub fn index(&self) -> Result<Vec<IndexEntry>> {
-        let found = layout::scan(&self.context.settings)?;
+    pub fn model_folders(&self) -> Result<Vec<String>> {
+        let found = layout::scan(&self.context.settings)?.into_iter();
+        Ok(found.filter(|(_, roots)| roots.len() == 1).map(|(id, _)| id.name).collect())
+    }
+
+    pub fn states(&self) -> Vec<IndexEntry> {
         let rows = {
             let catalog = self.catalog.read();
             catalog.entries().flat_map(|(id, entry)| entry.rows(&id.name)).collect::<Vec<_>>()
@@ -83,6 +87,11 @@ impl Repository {
             }
             index.push(row);
         }
+        index
+    }
+
+    pub fn index(&self) -> Result<Vec<IndexEntry>> {
+        let (found, mut index) = (layout::scan(&self.context.settings)?, self.states());
         let listed: BTreeSet<_> = index.iter().map(|row| row.name.clone()).collect();
         for Id { name, .. } in found.into_keys().filter(|id| !listed.contains(&id.name)) {
             index.push(IndexEntry { name, version: None, state: None, reason: String::new() });
