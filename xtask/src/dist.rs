@@ -1,4 +1,4 @@
-//! The install tree, laid out as the builds of AscendCL programs expect.
+//! The install tree, laid out as the builds of AscendCL and Triton programs expect.
 
 use std::env::consts::{ARCH, DLL_SUFFIX};
 use std::fs;
@@ -10,18 +10,20 @@ use anyhow::{Context, Result};
 use crate::shell::{Run, cargo, target_folder};
 
 /// Folders of the checkout, and where each goes.
-const COPIED: [(&str, &str); 3] = [
+const COPIED: [(&str, &str); 6] = [
     ("include", "include"),
     ("crates/ascendcl/install", ""),
+    ("crates/trtserver/install", ""),
+    ("crates/trtserver/proto", "share/trtserver"),
+    ("crates/serving/proto", "share/trtserver"),
     ("python/acl", "python/site-packages/acl"),
 ];
 /// Builds link these too. As links to one library, they share one runtime.
 const LIBRARY_NAMES: [&str; 5] = ["nnopbase", "opapi", "acl_op_compiler", "acl_cblas", "acl_dvpp"];
 
 pub fn release() -> Result<PathBuf> {
-    cargo("build")
-        .args(["--release", "--package", "despina-cli", "--package", "despina-ascendcl"])
-        .run()?;
+    let packages = ["cli", "ascendcl", "trtserver"].map(|name| format!("--package=despina-{name}"));
+    cargo("build").arg("--release").args(packages).run()?;
     let target = target_folder()?;
     assemble(&target.join("release"), target.join("dist"))
 }
@@ -68,7 +70,11 @@ fn fill(built: &Path, root: &Path) -> Result<()> {
     link("bin/atc", "despina")?;
     link("bin/tritonserver", "despina")?;
     fs::copy(built.join("despina"), root.join("bin/despina"))?;
-    fs::copy(built.join(&library), root.join("lib64").join(&library))?;
+    for name in [&library, &format!("libtrtserver{DLL_SUFFIX}")] {
+        fs::copy(built.join(name), root.join("lib64").join(name))?;
+    }
+    // As Triton's own programs include it.
+    link("include/src/core/trtserver.h", "../../trtserver.h")?;
     link(&format!("lib64/stub/{library}"), &format!("../{library}"))?;
     for name in LIBRARY_NAMES {
         link(&format!("lib64/lib{name}{DLL_SUFFIX}"), &library)?;
