@@ -1,11 +1,10 @@
 """Builds and runs C programs against the install tree."""
 
 import functools
-import os
-import shlex
 import subprocess
 
 import pytest
+from system_tools import c_compiler
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +16,7 @@ def build_c(dist, tmp_path_factory):
         program = tmp_path_factory.mktemp("c") / source.stem
         flags = ["-std=c11", "-g", "-Wall", "-Werror", "-pthread", f"-I{dist}/include"]
         library = [f"-L{dist}/lib64", f"-Wl,-rpath,{dist}/lib64", "-lascendcl", "-lm"]
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        subprocess.check_call([*compiler, *flags, source, "-o", program, *library])
+        subprocess.check_call([*c_compiler(), *flags, source, "-o", program, *library])
         return program
 
     return build

@@ -12,13 +12,10 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 from sample_models import identity, serialize, unsupported
-from system_tools import needs
+from system_tools import VALGRIND, needs
 
 PROGRAMS = Path(__file__).parent / "programs"
 MODELS = Path(__file__).parents[2] / "crates/despina/tests/models"
-# Threads that never end keep memory that valgrind calls "possibly lost".
-VALGRIND = ["valgrind", "-q", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full"]
-VALGRIND += ["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
 MODES = {"plain": ([], "0"), "strict": ([], "1"), "valgrind": (VALGRIND, "0")}
 every_mode = pytest.mark.parametrize(
     "mode", ["plain", "strict", pytest.param("valgrind", marks=needs("valgrind"))]

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from sample_models import COLORS
-from system_tools import needs
+from system_tools import exported_symbols, needs
 
 EXAMPLES = Path(__file__).parents[2] / "examples/acl"
 
@@ -33,8 +33,7 @@ def test_the_library_exports_what_the_headers_declare(dist):
     preprocess = ["cc", "-E", "-P", f"-I{dist}/include", "-"]
     text = subprocess.check_output(preprocess, input=every_header(dist), text=True)
     declared = set(re.findall(r"\b([aA]cl\w+)\(", text)) - {"aclAppLog"}
-    symbols = subprocess.check_output(["nm", "-D", "--defined-only", dist / "lib64/libascendcl.so"])
-    assert set(re.findall(r" T (\w+)", symbols.decode())) == declared
+    assert exported_symbols(dist / "lib64/libascendcl.so") == declared
 
 
 BUILDS = {
