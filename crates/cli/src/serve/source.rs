@@ -10,6 +10,7 @@ use crate::progress::Progress;
 
 /// See [`serving::Settings::exported_from`].
 type Original = serving::Result<Option<PathBuf>>;
+const BUCKETS: [&str; 3] = ["s3://", "gs://", "as://"];
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -31,6 +32,11 @@ impl SourceArgs {
         // A repository that is named twice does not hold each of its models twice.
         let mut roots = Vec::new();
         for root in &self.model_repository {
+            ensure!(
+                !BUCKETS.iter().any(|scheme| root.to_string_lossy().starts_with(scheme)),
+                "{root:?} is in cloud storage, which is not read; mount it or copy it to a folder, \
+                 and name that"
+            );
             if !roots.contains(root) {
                 roots.push(root.clone());
             }
