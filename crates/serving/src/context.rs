@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::cache::Cache;
 use crate::custom_metrics::CustomMetrics;
+use crate::metrics::Host;
 use crate::scheduler::RateLimiter;
 use crate::tracing::Tracing;
 use crate::{Result, Settings, failure};
@@ -15,6 +16,7 @@ pub(crate) struct Context {
     pub rate_limiter: Option<Arc<RateLimiter>>,
     pub tracing: Tracing,
     pub custom_metrics: CustomMetrics,
+    pub host: Host,
     /// Accepted and not yet answered in full, those of replaced models too.
     pub requests: Census,
     pub sequences: Census,
@@ -28,6 +30,7 @@ impl Context {
             rate_limiter: settings.rate_limit.clone().map(|sizes| RateLimiter::new(sizes).into()),
             tracing: Tracing::new(&settings.tracing)?,
             custom_metrics: CustomMetrics::default(),
+            host: Host::new(&settings.metrics),
             requests: Census::default(),
             sequences: Census::default(),
             is_stopping: AtomicBool::new(false),

@@ -5,23 +5,32 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::responder::Responder;
-use crate::trace::Compute;
+use crate::trace::{Compute, Trace};
 use crate::{NamedTensor, Request, Result};
 
 /// A caller's interest in a request. Dropping it cancels the request, if that has not finished.
 #[must_use = "dropping the ticket cancels the request"]
 #[derive(Default)]
-pub struct Ticket(Arc<AtomicBool>);
+pub struct Ticket {
+    is_cancelled: Arc<AtomicBool>,
+    pub(crate) trace: Option<Trace>,
+}
 
 impl Ticket {
+    /// The trace that the server's settings gave the request, for a door to add its own times to.
+    /// It is written once nobody holds it.
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
+    }
+
     pub(crate) fn flag(&self) -> Arc<AtomicBool> {
-        Arc::clone(&self.0)
+        Arc::clone(&self.is_cancelled)
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.is_cancelled.store(true, Ordering::Relaxed);
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::RwLock;
 
-use crate::{Error, Quoted, Result, failure};
+use crate::{Error, Parameter, Quoted, Result, failure};
 
 /// Libraries log too, but in their own terms, and at a client's bidding.
 const OWN_CRATES: [&str; 2] = ["despina", "trtserver"];
@@ -34,6 +34,34 @@ pub struct Settings {
 impl Settings {
     pub const DEFAULT: Self =
         Self { info: true, warning: true, error: true, verbose_level: 0, format: Format::Default };
+
+    /// Sets what the protocols call `name`. As in Triton, an unknown name is passed over.
+    fn set(&mut self, name: &str, value: &Parameter) -> Result<()> {
+        let wrong = |kind| failure!(InvalidArgument, "{name} must be {kind}");
+        let switch = || match value {
+            Parameter::Bool(is_on) => Ok(*is_on),
+            _ => Err(wrong("true or false")),
+        };
+        match (name, value) {
+            ("log_info", _) => self.info = switch()?,
+            ("log_warning", _) => self.warning = switch()?,
+            ("log_error", _) => self.error = switch()?,
+            ("log_verbose_level", _) => {
+                let level = value.as_count().and_then(|level| level.try_into().ok());
+                self.verbose_level = level.ok_or_else(|| wrong("a whole number from 0"))?;
+            }
+            ("log_format", Parameter::Text(format)) => self.format = format.parse()?,
+            ("log_format", _) => return Err(wrong("a string")),
+            ("log_file", _) => {
+                return Err(failure!(
+                    Unsupported,
+                    "the log file cannot be changed over the network; see --log-file"
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 
     fn shows(&self, level: Level) -> bool {
         match level {
@@ -88,6 +116,25 @@ pub fn update(change: impl FnOnce(&mut Settings)) {
         let most = Level::iter().filter(|&level| settings.shows(level)).last();
         log::set_max_level(most.map_or(LevelFilter::Off, |level| level.to_level_filter()));
     }
+}
+
+/// Makes all of a client's changes or none, and returns every setting. The names are the protocols'.
+pub fn change(changes: &[(String, Parameter)]) -> Result<[(&'static str, Parameter); 6]> {
+    let mut outcome = Ok(Settings::DEFAULT);
+    update(|settings| {
+        let mut changed = *settings;
+        let made = changes.iter().try_for_each(|(name, value)| changed.set(name, value));
+        outcome = made.map(|()| changed).inspect(|changed| *settings = *changed);
+    });
+    let Settings { info, warning, error, verbose_level, format } = outcome?;
+    Ok([
+        ("log_file", Parameter::Text(file().unwrap_or_default().display().to_string())),
+        ("log_info", Parameter::Bool(info)),
+        ("log_warning", Parameter::Bool(warning)),
+        ("log_error", Parameter::Bool(error)),
+        ("log_verbose_level", Parameter::Unsigned(verbose_level.into())),
+        ("log_format", Parameter::Text(format.name().to_owned())),
+    ])
 }
 
 pub fn settings() -> Settings {

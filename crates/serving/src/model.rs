@@ -14,6 +14,7 @@ use crate::context::Census;
 use crate::embedding::{self, Embedder};
 use crate::ensemble::Ensemble;
 use crate::job::Job;
+use crate::metrics::{self, Distributions};
 use crate::repository::ModelFolder;
 use crate::responder::{Origin, Reply, Responder, Served};
 use crate::scheduler::{Closure, Instances, Predecessor, SequenceInputs, Turnstile};
@@ -39,7 +40,7 @@ pub struct Model {
     predecessors: Mutex<Vec<Predecessor>>,
     has_successor: AtomicBool,
     /// An uploaded folder is removed with the last model that is loaded from it.
-    _folder: Arc<ModelFolder>,
+    folder: Arc<ModelFolder>,
 }
 
 enum Runner {
@@ -52,14 +53,23 @@ impl Model {
     pub(crate) fn load(loading: &mut Loading, statistics: Arc<Statistics>) -> Result<Self> {
         let start = Instant::now();
         let labels = loading.folder.labels(&loading.config)?;
+        metrics::check_tags(&loading.config)?;
+        let distributions = Distributions::new(
+            &loading.context.settings.metrics,
+            &loading.config,
+            &statistics.distributions.lock(),
+            &mut loading.ignored,
+        )?;
+        statistics.distributions.lock().clone_from(&distributions);
         let (served, runner, is_fallback) = if loading.kind == Kind::Ensemble {
             let signature = loading.settle()?;
             let ensemble = Ensemble::load(loading, &signature)?;
-            let served = serve(loading, signature, Strictness::Unchecked, statistics);
+            let served =
+                serve(loading, signature, Strictness::Unchecked, statistics, distributions);
             (served, Runner::Ensemble(ensemble), false)
         } else {
             let Loaded { backend, signature, strictness, is_fallback } = backend::load(loading)?;
-            let served = serve(loading, signature, strictness, statistics);
+            let served = serve(loading, signature, strictness, statistics, distributions);
             let prepare = || {
                 let (config, folder) = (&loading.config, &loading.folder);
                 let make =
@@ -87,7 +97,7 @@ impl Model {
             load_time: start.elapsed(),
             predecessors: Mutex::default(),
             has_successor: AtomicBool::new(false),
-            _folder: Arc::clone(&loading.folder),
+            folder: Arc::clone(&loading.folder),
         })
     }
 
@@ -170,10 +180,14 @@ impl Model {
     /// final one. It may block on one that is not final, which holds the model back.
     pub fn stream(
         &self,
-        request: Request,
+        mut request: Request,
         reply: impl FnMut(Part) + Send + 'static,
     ) -> Result<Ticket> {
-        let ticket = Ticket::default();
+        let mut ticket = Ticket::default();
+        if request.trace.is_none() {
+            ticket.trace = self.served.context.tracing.sample(self.name());
+            request.trace.clone_from(&ticket.trace);
+        }
         self.submit(request, Origin::Client, ticket.flag(), Box::new(reply))?;
         Ok(ticket)
     }
@@ -250,6 +264,18 @@ impl Model {
         }
     }
 
+    pub(crate) fn distributions(&self) -> &Distributions {
+        &self.served.distributions
+    }
+
+    pub(crate) fn is_cached(&self) -> bool {
+        self.served.cache.is_some()
+    }
+
+    pub(crate) fn folder_path(&self) -> &Path {
+        &self.folder.path
+    }
+
     pub(crate) fn shared_statistics(&self) -> Arc<Statistics> {
         Arc::clone(&self.served.statistics)
     }
@@ -304,6 +330,7 @@ fn serve(
     signature: Signature,
     strictness: Strictness,
     statistics: Arc<Statistics>,
+    distributions: Distributions,
 ) -> Arc<Served> {
     let Loading { config, context, version, ignored, .. } = loading;
     let mut cache =
@@ -317,6 +344,7 @@ fn serve(
         signature,
         strictness,
         statistics,
+        distributions,
         cache: cache.map(|cache| cache.share()),
         requests: Census::default(),
         context: Arc::clone(context),

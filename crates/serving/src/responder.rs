@@ -12,6 +12,7 @@ use crate::backend::Strictness;
 use crate::cache::{Key, Share};
 use crate::context::{Census, Context, Member};
 use crate::job::Run;
+use crate::metrics::Distributions;
 use crate::scheduler::SequenceMemory;
 use crate::signature::Checked;
 use crate::statistics::{CacheUse, Statistics, Success};
@@ -28,6 +29,7 @@ pub(crate) struct Served {
     pub signature: Signature,
     pub strictness: Strictness,
     pub statistics: Arc<Statistics>,
+    pub distributions: Distributions,
     pub cache: Option<Share>,
     pub requests: Census,
     pub context: Arc<Context>,
@@ -59,6 +61,7 @@ struct Progress {
     /// Gone after the final answer.
     caller: Option<(Reply, [Member; 2])>,
     is_queued: bool,
+    has_responded: bool,
     run: Option<Arc<Run>>,
     memory: Option<Arc<SequenceMemory>>,
     cache_key: Option<Key>,
@@ -79,9 +82,7 @@ impl Responder {
         let mut responder = Self::new(served, checked, origin, is_cancelled);
         let members = [served.requests.enter(), served.context.requests.enter()];
         responder.progress.get_mut().caller = Some((reply, members));
-        let sample = || served.context.tracing.sample(&served.name);
-        let trace = request.trace.take().or_else(|| (origin == Origin::Client).then(sample)?);
-        responder.trace = trace.map(|trace| {
+        responder.trace = request.trace.take().map(|trace| {
             trace.inputs(&request.inputs);
             (trace, request.id.clone())
         });
@@ -92,6 +93,7 @@ impl Responder {
         let progress = Mutex::new(Progress {
             caller: None,
             is_queued: false,
+            has_responded: false,
             run: None,
             memory: None,
             cache_key: None,
@@ -272,6 +274,10 @@ impl Responder {
             (Ok(Some(response)), Some(trace)) => trace.outputs(&response.outputs),
             _ => {}
         }
+        let is_counted = matches!(part.outcome, Ok(Some(_))) && self.origin != Origin::Server;
+        if is_counted && !mem::replace(&mut progress.has_responded, true) {
+            self.served.distributions.record_first_response(self.arrival);
+        }
         if !part.is_final {
             if let Some((reply, _)) = &mut progress.caller {
                 reply(part);
@@ -297,7 +303,11 @@ impl Responder {
                 let execution = progress.run.as_ref().map_or(Some(items), |run| run.report());
                 let success = Success { items, execution, cache: progress.cache_use };
                 statistics.record_success(&record, &success);
+                self.served.distributions.record_success(&record, success.cache);
             }
+        }
+        if self.origin != Origin::Server {
+            record.log(progress.failure);
         }
         if let Some(trace) = self.trace() {
             trace.finish(&record);

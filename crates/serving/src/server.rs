@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::context::Context;
 use crate::repository::Repository;
 use crate::{IndexEntry, LoadOptions, Model, ModelState, Quoted, Result, Settings};
-use crate::{failure, require};
+use crate::{failure, require, tracing};
 
 /// The name in the server's metadata, unless the settings give another.
 pub const NAME: &str = "despina";
@@ -129,6 +129,20 @@ impl Server {
     /// Loads what was added to the repositories or has changed, and unloads what was removed.
     pub fn poll(&self) -> Result<()> {
         self.repository.poll()
+    }
+
+    /// Changes the trace settings of `model`, or else of the server, and returns them.
+    pub fn update_tracing(
+        &self,
+        model: Option<&str>,
+        change: tracing::Change,
+    ) -> Result<tracing::Settings> {
+        if let Some(model) = model {
+            // Triton counts an unknown model as a wrong argument here.
+            self.model(model, "").map_err(|error| failure!(InvalidArgument, "{error}"))?;
+        }
+        let tracing = &self.context().tracing;
+        tracing.change(model, change).map(|()| tracing.settings(model))
     }
 
     /// Refuses new requests and loads from now on, as [`Self::stop`] does, but waits for nothing.

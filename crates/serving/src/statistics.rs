@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use crate::Code;
+use crate::metrics::Distributions;
 use crate::trace::{Compute, Record};
 
 /// How often something happened, and how long it took in all.
@@ -94,33 +95,34 @@ pub(crate) enum CacheUse {
 }
 
 #[derive(Default)]
-pub(crate) struct Statistics(Mutex<Totals>);
+pub(crate) struct Statistics {
+    totals: Mutex<Totals>,
+    /// Those of the latest load, for the next one to go on from.
+    pub distributions: Mutex<Distributions>,
+}
 
 impl Statistics {
     pub fn totals(&self) -> Totals {
-        self.0.lock().clone()
+        self.totals.lock().clone()
     }
 
     pub fn record_success(&self, record: &Record<'_>, success: &Success) {
         let now = SystemTime::now();
-        let mut totals = self.0.lock();
+        let mut totals = self.totals.lock();
         totals.last_request = Some(now);
         totals.success.add(record.end - record.start);
-        let waited = record.queued.zip(record.compute).map(|(queued, run)| run.start - queued);
-        totals.queue.add(waited.unwrap_or_default());
+        let waited = record.time_queued();
+        totals.queue.add(waited);
         let requests = totals.requests.entry(record.batch_size).or_default();
         requests.success.add(record.end - record.start);
-        requests.queue.add(waited.unwrap_or_default());
+        requests.queue.add(waited);
         requests.compute.add(record.end - record.compute.map_or(record.start, |run| run.start));
         match success.cache {
             CacheUse::Hit(time) => return totals.cache_hit.add(time),
             CacheUse::Miss(time) => totals.cache_miss.add(time),
             CacheUse::None => {}
         }
-        // An ensemble computes from its start to its end.
-        let (start, end) = (record.start, record.end);
-        let whole = Compute { start, input_end: start, output_start: end, end };
-        let compute = record.compute.unwrap_or(whole);
+        let compute = record.compute_or_whole();
         totals.items += success.items as u64;
         totals.compute.add(&compute);
         if let Some(batch_size) = success.execution {
@@ -130,7 +132,7 @@ impl Statistics {
     }
 
     pub fn record_failure(&self, record: &Record<'_>, code: Code) {
-        let mut totals = self.0.lock();
+        let mut totals = self.totals.lock();
         totals.fail.add(record.end - record.start);
         totals.requests.entry(record.batch_size).or_default().fail.add(record.end - record.start);
         let failures = &mut totals.failures;

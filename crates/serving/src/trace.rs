@@ -1,9 +1,9 @@
 //! How the core tells an observer what became of one request.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::NamedTensor;
+use crate::{Code, NamedTensor, Quoted};
 
 pub type Trace = Arc<dyn Tracer>;
 
@@ -18,6 +18,9 @@ pub trait Tracer: Send + Sync {
 
     /// Shows the outputs of each response.
     fn outputs(&self, _tensors: &[NamedTensor]) {}
+
+    /// Shows when a door passed a point of its own, such as `HTTP_RECV_START`.
+    fn stamp(&self, _name: &'static str, _time: Instant) {}
 
     /// Called once, before the last reply. Not called for a request that is refused on arrival.
     fn finish(&self, record: &Record<'_>);
@@ -36,6 +39,33 @@ pub struct Record<'a> {
     pub queued: Option<Instant>,
     pub compute: Option<Compute>,
     pub end: Instant,
+}
+
+impl Record<'_> {
+    pub(crate) fn time_queued(&self) -> Duration {
+        self.queued.zip(self.compute).map(|(queued, run)| run.start - queued).unwrap_or_default()
+    }
+
+    /// Adds a line to the verbose log.
+    pub(crate) fn log(&self, failure: Option<Code>) {
+        let outcome = std::fmt::from_fn(|f| match failure {
+            Some(code) => write!(f, "failed a request ({code:?})"),
+            None => f.write_str("answered a request"),
+        });
+        log::debug!(
+            "model {} version {} {outcome} in {:?}, of which {:?} in its queue",
+            Quoted(self.model),
+            self.version,
+            self.end - self.start,
+            self.time_queued()
+        );
+    }
+
+    /// An ensemble computes from its start to its end.
+    pub(crate) fn compute_or_whole(&self) -> Compute {
+        let (start, end) = (self.start, self.end);
+        self.compute.unwrap_or(Compute { start, input_end: start, output_start: end, end })
+    }
 }
 
 /// The times of a run of the model, which the requests of a batch share.

@@ -3,11 +3,13 @@
 
 mod control;
 mod inert;
+mod logging;
+mod metrics;
 mod models;
-mod monitoring;
 mod network;
 mod source;
 mod startup;
+mod tracing;
 mod values;
 
 use std::io::{self, Write};
@@ -56,7 +58,13 @@ pub struct ServeArgs {
     network: network::NetworkArgs,
 
     #[command(flatten)]
-    monitoring: monitoring::MonitoringArgs,
+    metrics: metrics::MetricsArgs,
+
+    #[command(flatten)]
+    tracing: tracing::TracingArgs,
+
+    #[command(flatten)]
+    log: logging::LogArgs,
 
     #[command(flatten)]
     inert: inert::InertArgs,
@@ -77,16 +85,23 @@ pub fn parse_as_tritonserver() -> ServeArgs {
 
 /// Serves until a signal. The log goes to standard error, and a command to try to standard output.
 pub fn run(args: ServeArgs) -> Result<()> {
-    args.monitoring.start_log()?;
+    args.log.start()?;
     let startup = Startup::watch_signals()?;
     args.inert.warn();
+    let is_tritonserver = args.network.has_tritons_defaults;
     let listeners = Listeners::bind(args.network.settings()?)?;
     let (source, exported_from) = args.source.fetch()?;
     let mut settings = args.models.settings(source)?;
     settings.exported_from = exported_from;
     args.control.apply(&mut settings)?;
+    settings.metrics = args.metrics.settings()?;
+    settings.tracing = args.tracing.settings()?;
     let Some(server) = startup.load(settings)? else { return Ok(()) };
-    check_has_models(&server)?;
+    match check_has_models(&server) {
+        // Triton starts, and charts are tried out on an empty volume.
+        Err(error) if is_tritonserver => log::warn!("{error}"),
+        checked => checked?,
+    }
     if let Some(interval) = args.control.poll_interval() {
         let server = Arc::downgrade(&server);
         thread::Builder::new()

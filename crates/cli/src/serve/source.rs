@@ -10,6 +10,7 @@ use crate::progress::Progress;
 
 /// See [`serving::Settings::exported_from`].
 type Original = serving::Result<Option<PathBuf>>;
+
 const BUCKETS: [&str; 3] = ["s3://", "gs://", "as://"];
 
 #[derive(clap::Args)]

@@ -23,6 +23,8 @@ const FOR_EVERY_KIND: &[&str] = &[
     "response_cache",
     "model_repository_agents",
     "parameters",
+    "metric_tags",
+    "model_metrics",
 ];
 const FOR_BACK_ENDS: &[&str] =
     &["instance_group", "dynamic_batching", "sequence_batching", "model_warmup"];

@@ -1,4 +1,4 @@
-//! The flags for the log, the metrics and the traces.
+//! The flags for the log.
 
 use std::ffi::OsString;
 
@@ -7,9 +7,12 @@ use despina_serving::logging;
 
 use super::values::{Switch, boolean, number};
 
+/// None is JSON, which is accepted and not written.
+type Format = Option<logging::Format>;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Log")]
-pub struct MonitoringArgs {
+pub struct LogArgs {
     /// How much detail to add; 0 is none
     #[arg(long, value_name = "LEVEL", default_value = "0", value_parser = verbosity)]
     #[arg(num_args = 0..=1, default_missing_value = "1")]
@@ -28,28 +31,36 @@ pub struct MonitoringArgs {
     log_error: bool,
 
     /// How a line begins: default or ISO8601
-    #[arg(long, value_name = "FORMAT", default_value = "default")]
-    log_format: logging::Format,
+    #[arg(long, value_name = "FORMAT", default_value = "default", value_parser = format)]
+    log_format: Format,
 
     /// Append the log to this file [default: standard error]
     #[arg(long, value_name = "FILE")]
     log_file: Option<OsString>,
 }
 
-impl MonitoringArgs {
-    pub fn start_log(&self) -> Result<()> {
+impl LogArgs {
+    pub fn start(&self) -> Result<()> {
         logging::update(|settings| {
             *settings = logging::Settings {
                 info: self.log_info,
                 warning: self.log_warning,
                 error: self.log_error,
                 verbose_level: self.log_verbose,
-                format: self.log_format,
+                format: self.log_format.unwrap_or(logging::Format::Default),
             };
         });
         let file = self.log_file.as_ref().filter(|file| !file.is_empty());
-        Ok(file.map_or(Ok(()), |file| logging::write_to(file.as_ref()))?)
+        file.map_or(Ok(()), |file| logging::write_to(file.as_ref()))?;
+        if self.log_format.is_none() {
+            log::warn!("--log-format=json has no effect: the log is plain text");
+        }
+        Ok(())
     }
+}
+
+fn format(text: &str) -> Result<Format> {
+    Ok(if text.eq_ignore_ascii_case("json") { None } else { Some(text.parse()?) })
 }
 
 fn verbosity(text: &str) -> Result<u32> {
