@@ -3,6 +3,8 @@
 use despina_serving::{Model, Request, Response, Result, failure};
 use tokio::sync::oneshot;
 
+use crate::stamps::{Arrival, Departure};
+
 /// Up to this many bytes, converting a message costs less than a move to another thread.
 const SMALL_MESSAGE: usize = 64 << 10;
 
@@ -10,12 +12,15 @@ const SMALL_MESSAGE: usize = 64 << 10;
 pub(crate) fn submit(
     model: &Model,
     request: Request,
-) -> Result<impl Future<Output = Result<Response>> + use<>> {
+    arrival: Option<Arrival>,
+) -> Result<impl Future<Output = Result<(Response, Option<Departure>)>> + use<>> {
     let (sender, receiver) = oneshot::channel();
     let ticket = model.infer(request, move |outcome| drop(sender.send(outcome)))?;
+    let departure = arrival.and_then(|arrival| arrival.stamp(&ticket));
     Ok(async move {
         let _ticket = ticket;
-        receiver.await.map_err(|_| failure!(Internal, "the model gave no reply"))?
+        let response = receiver.await.map_err(|_| failure!(Internal, "the model gave no reply"))?;
+        Ok((response?, departure.map(Departure::begin)))
     })
 }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use despina_serving::{Code, Error, Model, Quoted, Response, Result};
 
 use crate::shared_memory::Window;
+use crate::stamps::Departure;
 
 /// It holds the model only for its labels, so that a waiting request does not keep it loaded.
 pub(crate) struct Delivery {
@@ -16,6 +17,8 @@ pub(crate) struct Delivery {
     pub id: String,
     /// For the outputs that are not simply sent.
     pub treatments: BTreeMap<String, Treatment>,
+    /// For a traced request, once its response has come.
+    pub _departure: Option<Departure>,
 }
 
 pub(crate) enum Treatment {

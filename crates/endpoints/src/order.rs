@@ -12,6 +12,7 @@ use crate::call;
 use crate::delivery::{Delivery, Treatment};
 use crate::parameters::Parameters;
 use crate::shared_memory::{SharedMemory, Window};
+use crate::stamps::Arrival;
 
 /// A few bytes of request can name any amount of shared memory, all of which is copied.
 const MAX_SHARED_INPUT: usize = 2 << 30;
@@ -20,6 +21,7 @@ pub(crate) struct Order {
     pub model: Arc<Model>,
     pub request: Request,
     pub delivery: Delivery,
+    pub arrival: Option<Arrival>,
     /// The inputs whose data is still in shared memory, by position.
     unread: Vec<(usize, Window)>,
 }
@@ -32,10 +34,11 @@ impl Order {
             model_version: model.version(),
             id: id.clone(),
             treatments: BTreeMap::new(),
+            _departure: None,
         };
         let request =
             Request { id, parameters: forwarded, may_run_inline: true, ..Request::default() };
-        Self { model, request, delivery, unread: Vec::new() }
+        Self { model, request, delivery, arrival: None, unread: Vec::new() }
     }
 
     /// `data` gives what the message itself holds for the tensor, if it holds anything. It is told
@@ -133,9 +136,10 @@ impl Order {
     /// Runs a model that is not decoupled. The response is not yet treated.
     pub async fn run(mut self) -> Result<(Response, Delivery)> {
         self.gather().await?;
-        let Self { model, request, delivery, .. } = self;
-        let response = call::submit(&model, request).map_err(|error| delivery.attribute(error))?;
+        let Self { model, request, delivery, arrival, .. } = self;
+        let answer = call::submit(&model, request, arrival).map_err(|e| delivery.attribute(e))?;
         drop(model);
-        Ok((response.await?, delivery))
+        let (response, departure) = answer.await?;
+        Ok((response, Delivery { _departure: departure, ..delivery }))
     }
 }

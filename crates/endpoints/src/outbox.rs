@@ -94,7 +94,7 @@ impl<T: Send + 'static> Sender<T> {
         order: Order,
         write: impl Fn(&Delivery, Part) -> Option<T> + Send + 'static,
     ) -> Result<()> {
-        let Order { model, request, delivery, .. } = order;
+        let Order { model, request, delivery, arrival, .. } = order;
         let is_decoupled = model.config().is_decoupled();
         let (number, turn) = {
             let mut state = self.0.state.lock();
@@ -124,6 +124,8 @@ impl<T: Send + 'static> Sender<T> {
             state.open.remove(&number);
             delivery.attribute(error)
         })?;
+        // A stream's replies have no one time of sending.
+        drop(arrival.map(|arrival| arrival.stamp(&ticket)));
         if !is_decoupled {
             state.reserve(turn);
         }

@@ -14,7 +14,8 @@ use crate::{Quoted, Result, require};
 /// In one family.
 const MAX_SERIES: usize = 100_000;
 /// A second family of one name would make Prometheus refuse the whole page.
-const RESERVED: [&str; 5] = ["nv_inference_", "nv_cache_", "nv_cpu_", "nv_pinned_", "despina_"];
+const RESERVED: [&str; 6] =
+    ["nv_inference_", "nv_model_load_", "nv_cache_", "nv_cpu_", "nv_pinned_", "despina_"];
 
 pub(crate) type Labels = BTreeMap<String, String>;
 

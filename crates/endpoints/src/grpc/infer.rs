@@ -12,6 +12,7 @@ use crate::door::Door;
 use crate::order::Order;
 use crate::parameters::Parameters;
 use crate::shared_memory::SharedMemory;
+use crate::stamps::Arrival;
 use crate::{call, metadata};
 
 pub(super) async fn answer(
@@ -36,6 +37,7 @@ pub(super) fn read(
 ) -> Result<Order> {
     let model = door.server.model(&message.model_name, &message.model_version)?;
     let mut order = Order::new(model, message.id, forwarded);
+    order.arrival = Some(Arrival::by_grpc());
     let fill = || {
         for (name, parameter) in message.parameters {
             order.request.set_parameter(&name, from_wire(&name, parameter)?)?;

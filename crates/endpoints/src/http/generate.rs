@@ -16,6 +16,7 @@ use super::{elements, refusal};
 use crate::delivery::Delivery;
 use crate::door::Door;
 use crate::order::Order;
+use crate::stamps::Arrival;
 use crate::{call, outbox};
 
 /// One server-sent event.
@@ -41,9 +42,10 @@ pub(super) async fn once(
     model: Arc<Model>,
     headers: &HeaderMap,
     body: Bytes,
+    arrival: Arrival,
 ) -> Result<Reply> {
     let (sender, answers) = outbox::open();
-    sender.submit(receive(door, model, headers, body).await?, write)?;
+    sender.submit(receive(door, model, headers, body, arrival).await?, write)?;
     drop(sender);
     let miscounted = |count: &str| {
         failure!(
@@ -63,9 +65,10 @@ pub(super) async fn stream(
     model: Arc<Model>,
     headers: &HeaderMap,
     body: Bytes,
+    arrival: Arrival,
 ) -> Result<Reply> {
     let (sender, events) = outbox::open();
-    sender.submit(receive(door, model, headers, body).await?, |delivery, part| {
+    sender.submit(receive(door, model, headers, body, arrival).await?, |delivery, part| {
         let json = write(delivery, part)?;
         Some(json.map_or_else(Event::of_error, |json| Event::new(&json, StatusCode::OK)))
     })?;
@@ -82,9 +85,12 @@ async fn receive(
     model: Arc<Model>,
     headers: &HeaderMap,
     body: Bytes,
+    arrival: Arrival,
 ) -> Result<Order> {
     let forwarded = door.forwarded(headers)?;
-    call::convert(body.len(), move || read(model, &body, forwarded)).await
+    let mut order = call::convert(body.len(), move || read(model, &body, forwarded)).await?;
+    order.arrival = Some(arrival);
+    Ok(order)
 }
 
 fn read(model: Arc<Model>, body: &[u8], forwarded: Vec<(String, Parameter)>) -> Result<Order> {

@@ -11,6 +11,7 @@ use super::reply::Reply;
 use super::{infer_reply, infer_request};
 use crate::call;
 use crate::door::Door;
+use crate::stamps::Arrival;
 
 /// Gives the length of the JSON at the start of a body that goes on with binary tensors.
 pub(super) static JSON_LENGTH: HeaderName =
@@ -21,11 +22,13 @@ pub(super) async fn answer(
     model: Arc<Model>,
     headers: &HeaderMap,
     body: Bytes,
+    arrival: Arrival,
 ) -> Result<Reply> {
     let (json_length, forwarded) = (json_length(headers, body.len())?, door.forwarded(headers)?);
     let (cost, memory) = (json_length.unwrap_or(body.len()), door.shared_memory.clone());
     let read = move || infer_request::read(model, body, json_length, forwarded, &memory);
-    let (order, form) = call::convert(cost, read).await?;
+    let (mut order, form) = call::convert(cost, read).await?;
+    order.arrival = Some(arrival);
     let (response, delivery) = order.run().await?;
 
     let coding = Coding::for_reply(headers);

@@ -19,6 +19,7 @@ mod settings;
 mod shared_memory;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use despina_serving::config;
@@ -34,6 +35,7 @@ use self::route::{ModelAction, ModelPath, Route};
 use crate::access::Caller;
 use crate::connection::Protocol;
 use crate::door::Door;
+use crate::stamps::Arrival;
 use crate::{metadata, statistics};
 
 pub(crate) struct Http(pub Arc<Door>);
@@ -42,7 +44,7 @@ impl Protocol for Http {
     type Body = Body;
 
     async fn answer(&self, request: Request<Incoming>, exceeded_limit: Option<usize>) -> Reply {
-        let (head, body) = request.into_parts();
+        let (start, (head, body)) = (Instant::now(), request.into_parts());
         let route = match self.admit(&head, exceeded_limit) {
             Ok(route) => route,
             Err(refusal) => {
@@ -51,7 +53,7 @@ impl Protocol for Http {
             }
         };
         let outcome = match body::read(&head.headers, body, self.0.max_input_size).await {
-            Ok(body) => self.handle(route, &head, body).await,
+            Ok(body) => self.handle(route, &head, body, Arrival::by_http(start)).await,
             Err(refusal) => Err(refusal),
         };
         outcome.unwrap_or_else(Reply::from)
@@ -74,10 +76,18 @@ impl Http {
         Ok(route)
     }
 
-    async fn handle(&self, route: Route<'_>, head: &Parts, body: Bytes) -> Result<Reply, Refusal> {
+    async fn handle(
+        &self,
+        route: Route<'_>,
+        head: &Parts,
+        body: Bytes,
+        arrival: Arrival,
+    ) -> Result<Reply, Refusal> {
         let (door, server) = (&self.0, &self.0.server);
         Ok(match route {
-            Route::Model(path, action) => self.handle_model(&path, action, head, body).await?,
+            Route::Model(path, action) => {
+                self.handle_model(&path, action, head, body, arrival).await?
+            }
             Route::Live => health::live(),
             Route::Ready => health::ready(server),
             Route::Metadata => reply::json(&metadata::of_server(server))?,
@@ -97,13 +107,16 @@ impl Http {
         action: ModelAction,
         head: &Parts,
         body: Bytes,
+        arrival: Arrival,
     ) -> despina_serving::Result<Reply> {
         let (door, server, headers) = (&self.0, &self.0.server, &head.headers);
         let model = || server.model(name, version);
         match action {
-            ModelAction::Infer => infer::answer(door, model()?, headers, body).await,
-            ModelAction::Generate => generate::once(door, model()?, headers, body).await,
-            ModelAction::GenerateStream => generate::stream(door, model()?, headers, body).await,
+            ModelAction::Infer => infer::answer(door, model()?, headers, body, arrival).await,
+            ModelAction::Generate => generate::once(door, model()?, headers, body, arrival).await,
+            ModelAction::GenerateStream => {
+                generate::stream(door, model()?, headers, body, arrival).await
+            }
             ModelAction::Ready => Ok(health::model_ready(server, name, version)),
             ModelAction::Metadata => reply::json(&metadata::of_model(server, name, version)?),
             ModelAction::Config => Ok(reply::json_text(config::to_json(model()?.config())?)),
