@@ -19,7 +19,6 @@ _decode = json.JSONDecoder().raw_decode
 class Channel:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
         self._reader = io.BufferedReader(io.FileIO(descriptor, closefd=False), _JOIN_LIMIT)
 
     def fileno(self) -> int:

@@ -6,7 +6,7 @@ import collections
 import itertools
 import threading
 from concurrent.futures import Future
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from .channel import Channel
 from .errors import TritonModelException
@@ -16,6 +16,8 @@ class Link:
     def __init__(self) -> None:
         # None outside a worker, as in a process that the model has started.
         self.channel: Channel | None = None
+        # What a forked process has in its place.
+        self.relay: Callable[[object, Sequence[Any]], None] | None = None
         # How many messages have been written.
         self.written = 0
         # Tells apart the calls and the metrics of this worker.
@@ -28,16 +30,24 @@ class Link:
         self._outbox: collections.deque[tuple[object, Sequence[Any]]] = collections.deque()
         self._answers: dict[int, Future[Any]] = {}
 
+    def start_afresh(
+        self, ids: Iterator[int], relay: Callable[[object, Sequence[Any]], None]
+    ) -> None:
+        """After a fork, which may have caught another thread in the middle of a message."""
+        vars(self).update(vars(Link()))
+        self.next_id, self.relay = ids.__next__, relay
+
     def tell(self, message: object, payload: Sequence[Any] = ()) -> None:
         """Safe in `__del__`, which the collector may run in the middle of this very method."""
-        if self.channel is None:
-            raise TritonModelException("only the model's own process can reach the server")
+        write = self.channel.write if self.channel else self.relay
+        if write is None:
+            raise TritonModelException("only the model's process and its forks reach the server")
         with self.lock:
             self._outbox.append((message, payload))
             while self._outbox and not self._is_writing:
                 self._is_writing = True
                 try:
-                    self.channel.write(*self._outbox.popleft())
+                    write(*self._outbox.popleft())
                     self.written += 1
                 finally:
                     self._is_writing = False

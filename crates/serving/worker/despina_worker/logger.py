@@ -27,7 +27,7 @@ class Logger:
     @staticmethod
     def log(message: object, level: int = INFO) -> None:
         text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
-        if link.channel:
+        if link.channel or link.relay:
             link.tell({"log": (LogLevel(level).name.lower(), text)})
         elif level != LogLevel.VERBOSE:
             print(text, file=sys.stderr)

@@ -7,7 +7,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from . import process
+from . import forks, process
 from .channel import Channel
 from .errors import report, summary
 from .link import link
@@ -31,6 +31,7 @@ def main() -> None:
     sys.modules["c_python_backend_utils"] = triton_python_backend_utils
 
     instance = Instance(commands)
+    forks.welcome(_take)
     threading.Thread(target=_listen, args=(side, instance), daemon=True).start()
     try:
         while _obey(commands, instance):
@@ -72,8 +73,14 @@ def _obey(commands: Channel, instance: Instance) -> bool:
     return kind != "finalize"
 
 
+def _take(kind: str, content: Any) -> None:
+    from . import calls
+
+    (link.take_answer if kind == "answer" else calls.take_response)(*content)
+
+
 def _listen(side: Channel, instance: Instance) -> None:
-    from . import calls, response
+    from . import response
 
     def probe() -> None:
         is_ready = instance.is_ready()
@@ -84,14 +91,16 @@ def _listen(side: Channel, instance: Instance) -> None:
     try:
         while True:
             kind, content = side.read()
-            if kind == "answer":
-                link.take_answer(*content)
-            elif kind == "response":
-                call, entry, is_final = content
-                calls.take_response(call, response.receive(entry, side), is_final)
-            else:
+            if kind == "probe":
                 # On a thread of its own, as `is_ready` may wait for an answer from this one.
                 threading.Thread(target=probe, daemon=True).start()
+                continue
+            if kind == "response":
+                content[1] = response.receive(content[1], side)
+            if not forks.pass_on(kind, content):
+                _take(kind, content)
+            # Or a large response would stay in memory until the next message.
+            del content
     except (EOFError, ConnectionError):
         pass
     except BaseException as error:

@@ -24,9 +24,7 @@ def attach() -> tuple[Channel, Channel]:
     faulthandler.enable()
 
     lifeline = socket.socket(fileno=os.dup(0))
-    descriptors = array.array("i")
-    _, attached, _, _ = lifeline.recvmsg(1, socket.CMSG_SPACE(2 * descriptors.itemsize))
-    descriptors.frombytes(attached[0][2])
+    _, descriptors = receive_descriptors(lifeline, 2)
     _blank(0)
     _die_with(lifeline.detach())
 
@@ -34,6 +32,16 @@ def attach() -> tuple[Channel, Channel]:
     link.channel = side
     _keep_from_forks(commands, side)
     return commands, side
+
+
+def receive_descriptors(source: socket.socket, count: int) -> tuple[bytes, list[int]]:
+    """A short message, and the descriptors that came with it."""
+    descriptors = array.array("i")
+    message, attached, _, _ = source.recvmsg(32, socket.CMSG_SPACE(count * descriptors.itemsize))
+    descriptors.frombytes(attached[0][2])
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return message, descriptors.tolist()
 
 
 def abandon() -> NoReturn:

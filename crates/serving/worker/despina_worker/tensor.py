@@ -124,8 +124,9 @@ def _made(name: str, number: int, shape: tuple[int, ...], data: Any) -> Tensor:
 def tensor_list(tensors: Iterable[Tensor], what: str) -> list[Tensor]:
     listed = list(tensors)
     for tensor in listed:
-        if type(tensor) is not Tensor:
-            expect(tensor, Tensor, f"each of {what}")
+        if tensor is None:
+            raise TritonModelException(f"{what} has None in place of a tensor")
+        expect(tensor, Tensor, f"each of {what}")
     return listed
 
 

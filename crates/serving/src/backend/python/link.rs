@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -18,8 +18,8 @@ use crate::{Error, Part, failure};
 
 /// For a process that has closed a channel to end, so that its own exit status is known.
 const EXIT_TIME: Duration = Duration::from_secs(5);
-/// After this, a probe takes the last answer of the model's `is_ready`.
-const PROBE_TIME: Duration = Duration::from_millis(100);
+/// A model whose `is_ready` takes longer is not ready.
+pub(super) const IS_READY_LIMIT: Duration = Duration::from_secs(5);
 /// Nothing announces a cancellation, so those who wait for one look this often.
 const CANCELLATION_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -38,7 +38,8 @@ struct State {
     open: HashMap<u64, Open>,
     jobs_sent: u64,
     notices_taken: u64,
-    is_probing: bool,
+    /// When `is_ready` was called, until it returns.
+    probed: Option<Instant>,
     is_unready: bool,
     /// Why it can take no more requests.
     end: Option<Error>,
@@ -116,19 +117,20 @@ impl Link {
         self.progressed.wait_while(&mut self.state.lock(), is_behind);
     }
 
-    /// What the model's `is_ready` says, or said last if it is slow to answer.
-    pub fn probe(&self) -> bool {
+    /// What the model's `is_ready` says, or said last if it takes longer than `patience`.
+    pub fn probe(&self, patience: Duration) -> bool {
         let mut state = self.state.lock();
-        if !mem::replace(&mut state.is_probing, true) {
+        if state.probed.is_none() {
+            state.probed = Some(Instant::now());
             self.outbox.send(Event::Probe {}, Vec::new());
-            self.progressed.wait_while_for(&mut state, |state| state.is_probing, PROBE_TIME);
+            self.progressed.wait_while_for(&mut state, |state| state.probed.is_some(), patience);
         }
-        !state.is_unready
+        !state.is_unready && state.probed.is_none_or(|time| time.elapsed() < IS_READY_LIMIT)
     }
 
     pub fn take_readiness(&self, is_ready: bool) {
         let mut state = self.state.lock();
-        (state.is_probing, state.is_unready) = (false, !is_ready);
+        (state.probed, state.is_unready) = (None, !is_ready);
     }
 
     pub fn has_ended(&self) -> bool {

@@ -37,6 +37,7 @@ use crate::job::{Batch, Job};
 
 /// Dropping it without `finalize` kills the workers.
 struct Python {
+    source: Arc<Source>,
     instances: Vec<Arc<Instance>>,
     /// By instance, if the model keeps the state of sequences itself.
     sequences: Option<Vec<Mutex<Sequences>>>,
@@ -61,6 +62,7 @@ pub(super) fn load(loading: &mut Loading) -> Result<Loaded> {
     let has_sequences = config.sequence_batching().is_some();
     let sequences = |_| Mutex::new(Sequences::new(loading.context.settings.limits.sequences));
     let backend = Box::new(Python {
+        source,
         instances: started.iter().flatten().cloned().collect(),
         sequences: (has_sequences && config.states().is_empty())
             .then(|| (0..started.len()).map(sequences).collect()),
@@ -142,6 +144,7 @@ impl Backend for Python {
 
     fn finalize(&self) {
         in_parallel(self.instances.iter().filter_map(|each| each.close()), |last| last.finalize());
+        self.source.release_interpreter();
     }
 
     fn is_healthy(&self) -> bool {

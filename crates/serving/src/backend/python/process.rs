@@ -59,10 +59,10 @@ impl Process {
         let process = Self(Arc::new(Shared { id, ending: <_>::default(), ended: Condvar::new() }));
         let shared = Arc::clone(&process.0);
         thread::Builder::new().name("despina-python".into()).spawn(move || {
-            shared.reap(child);
+            shared.reap(child, program);
             // A process that has left the group may still hold the other ends.
             watched.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
-            drop((lifeline, program));
+            drop(lifeline);
         })?;
         Ok((process, Sockets { commands, side }))
     }
@@ -80,9 +80,11 @@ impl Process {
 }
 
 impl Shared {
-    fn reap(&self, mut child: Child) {
+    fn reap(&self, mut child: Child, program: Arc<Program>) {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = retry_on_intr(|| waitid(WaitId::Pid(self.id), options));
+        // Before the end is announced, as the server may exit at once.
+        drop(program);
         let mut ending = self.ending.lock();
         self.kill();
         // The wait fails in a host program that reaps every child itself.

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "despina_worker/datatypes.py",
     "despina_worker/dlpack.py",
     "despina_worker/errors.py",
+    "despina_worker/forks.py",
     "despina_worker/importing.py",
     "despina_worker/instance.py",
     "despina_worker/link.py",

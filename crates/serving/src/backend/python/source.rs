@@ -5,6 +5,8 @@ use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use parking_lot::Mutex;
+
 use super::interpreter::Interpreter;
 use crate::backend::Loading;
 use crate::context::{Census, Context};
@@ -17,7 +19,8 @@ pub(super) struct Source {
     /// Both absolute, since a model may change its working folder.
     pub file: PathBuf,
     pub folder: PathBuf,
-    pub interpreter: Interpreter,
+    /// None once the model is finalised.
+    interpreter: Mutex<Option<Arc<Interpreter>>>,
     pub context: Arc<Context>,
     pub peers: Peers,
     /// The instances that wait for a call to their own model.
@@ -40,13 +43,23 @@ impl Source {
             version: loading.version,
             file: absolute(&loading.file)?,
             folder: absolute(&loading.folder.path)?,
-            interpreter: Interpreter::of(loading)?,
+            interpreter: Mutex::new(Some(Interpreter::of(loading)?.into())),
             context: Arc::clone(&loading.context),
             peers: loading.peers.clone(),
             stalled: Census::default(),
             is_loading: AtomicBool::new(true),
             _files: Arc::clone(&loading.folder),
         })
+    }
+
+    pub fn interpreter(&self) -> Result<Arc<Interpreter>> {
+        let interpreter = self.interpreter.lock().clone();
+        interpreter.ok_or_else(|| failure!(Unavailable, "the model is no longer served"))
+    }
+
+    /// Removes an unpacked environment now, since the server may exit before this is dropped.
+    pub fn release_interpreter(&self) {
+        self.interpreter.lock().take();
     }
 }
 

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::channel::{Reader, Writer};
 use super::entries::RequestEntry;
-use super::link::Link;
+use super::interpreter::Interpreter;
+use super::link::{IS_READY_LIMIT, Link};
 use super::listener::Listener;
 use super::messages::{Command, Report};
 use super::outbox::Outbox;
@@ -20,6 +21,8 @@ use super::source::Source;
 use crate::job::{Job, Run};
 use crate::{Error, Part, Response, Result, failure};
 
+/// How long a readiness check waits for a fresh answer from the model's `is_ready`.
+const PROBE_TIME: Duration = Duration::from_millis(100);
 /// For the model's `finalize`.
 const FINALIZE_TIME: Duration = Duration::from_secs(30);
 /// After that, for its exit handlers and its threads.
@@ -38,20 +41,21 @@ type Outcome = (Report, Vec<(u64, Result<Response>)>);
 impl Worker {
     /// Starts a process, and has it import the model's file.
     pub fn start(source: &Arc<Source>) -> Result<Self> {
-        let worker = Self::connect(source).map_err(|error| {
+        let interpreter = source.interpreter()?;
+        let worker = Self::connect(source, &interpreter).map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::NotFound => "; name one with --python or EXECUTION_ENV_PATH",
                 _ => "",
             };
-            failure!(Internal, "cannot start the Python {}: {error}{advice}", source.interpreter)
+            failure!(Internal, "cannot start the Python {interpreter}: {error}{advice}")
         })?;
         worker.order(&Command::Load { file: &source.file, folder: &source.folder })?;
         Ok(worker)
     }
 
-    fn connect(source: &Arc<Source>) -> io::Result<Self> {
+    fn connect(source: &Arc<Source>, interpreter: &Interpreter) -> io::Result<Self> {
         let title = format!("{}/{}", source.name, source.version);
-        let (process, sockets) = Process::start(&source.interpreter, &title)?;
+        let (process, sockets) = Process::start(interpreter, &title)?;
         let commands = (Writer::new(sockets.commands.try_clone()?), Reader::new(sockets.commands));
         let outbox = Outbox::new(sockets.side.try_clone()?)?;
         let link = Arc::new(Link::new(Arc::clone(source), outbox, process));
@@ -73,11 +77,15 @@ impl Worker {
     ) -> Result<Self> {
         let report = self.order(&Command::Initialize { args, is_decoupled });
         self.has_is_ready = report.map_err(|error| error.at("initialize"))?.has_is_ready;
+        if self.has_is_ready {
+            // So that there is always a last answer.
+            self.link.probe(IS_READY_LIMIT);
+        }
         Ok(self)
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.link.has_ended() && (!self.has_is_ready || self.link.probe())
+        !self.link.has_ended() && (!self.has_is_ready || self.link.probe(PROBE_TIME))
     }
 
     /// Returns the jobs that the model reschedules. With `may_split`, those of a batch for which it
