@@ -9,13 +9,22 @@ import numpy as np
 import onnx
 import pytest
 from serving_harness import LOOKUP, assert_same, expected_outputs, model_bytes, refusal, serve
+from text_models import (
+    TOKENIZER,
+    USUAL_SETTINGS,
+    assert_close,
+    embed,
+    network,
+    usual_vector,
+    write_files,
+)
 
 COMMIT = "5" * 40
 
 
 @pytest.fixture
 def hub(tmp_path):
-    """The folder that holds `acme/net`, and an environment that points at it."""
+    """The folder of `acme/net`, with `acme/base` beside it, and an environment for their Hub."""
     files = tmp_path / "repository"
     files.mkdir()
 
@@ -23,11 +32,15 @@ def hub(tmp_path):
         def do_HEAD(self):
             if self.headers["Authorization"] != "Bearer letmein":
                 return self.send_error(401)
-            if self.path == "/api/models/acme/net/revision/main":
-                siblings = [{"rfilename": file.name} for file in files.iterdir()]
+            folder = files.with_name("base") if "/acme/base/" in self.path else files
+            if self.path.startswith("/api/models/") and self.path.endswith("/revision/main"):
+                if not folder.exists():
+                    return self.send_error(404)
+                found = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+                siblings = [{"rfilename": str(file)} for file in found]
                 body = json.dumps({"sha": COMMIT, "siblings": siblings}).encode()
             else:
-                body = (files / self.path.removeprefix(f"/acme/net/resolve/{COMMIT}/")).read_bytes()
+                body = (folder / self.path.partition(f"/resolve/{COMMIT}/")[2]).read_bytes()
             self.send_response(200)
             # Like some mirrors, this one gives the tag to HEAD alone.
             if self.command == "HEAD":
@@ -59,6 +72,21 @@ def test_a_model_with_external_data_is_served_and_then_served_offline(despina_bi
         with serve(despina_bin, "hf://acme/net", env=variables) as server:
             assert_same(server.infer("grpc", "net", feeds), expected_outputs(LOOKUP, feeds))
             assert "letmein" not in server.log
+
+
+def test_an_export_embeds_with_the_settings_of_its_base_model(despina_bin, hub):
+    files, env = hub
+    card = "---\nbase_model: acme/base\n---\n"
+    export = {"onnx/model.onnx": network(), "tokenizer.json": TOKENIZER.to_str(), "README.md": card}
+    write_files(files, export)
+    with serve(despina_bin, "hf://acme/net", env=env) as server:
+        reply = server.request("/v1/embeddings", {"model": "net", "input": "sun"})
+        assert reply.status == 400 and "acme/base" in reply.json["error"]["message"]
+    write_files(files.with_name("base"), USUAL_SETTINGS)
+    text = "their way home " * 50
+    for variables in [env, env | {"HF_HUB_OFFLINE": "1"}]:
+        with serve(despina_bin, "hf://acme/net", env=variables) as server:
+            assert_close(embed(server, "acme/net", text), [usual_vector(text)])
 
 
 def test_refusals_say_what_to_do(despina_bin, hub):

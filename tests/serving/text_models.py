@@ -58,9 +58,9 @@ POOLINGS = {
 }
 
 
-def network(axes="N,L", integer="int64", pooled=False, masked=True):
+def network(axes="N,L", integer="int64", pooled=False, masked=True, more_inputs=""):
     names = [name for name in INPUTS if masked or name != "attention_mask"]
-    inputs = ", ".join(f"{integer}[{axes}] {name}" for name in names)
+    inputs = ", ".join(f"{integer}[{axes}] {name}" for name in names) + more_inputs
     outputs = f"float[{axes},{WIDTH}] last_hidden_state"
     if pooled:
         outputs += f", float[N,{WIDTH}] sentence_embedding"

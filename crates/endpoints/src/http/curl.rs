@@ -12,12 +12,18 @@ const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 /// A tensor of zeros with more elements than this is piped in rather than spelled out.
 const MAX_SPELLED_ZEROS: usize = 256;
 
-/// Infers on the first model for which inputs can be found, or else asks for the server's metadata.
+/// Embeds a text, or infers on the first model for which inputs can be found, or else asks for the
+/// server's metadata.
 pub(crate) fn example_command(
     server: &Server,
     address: SocketAddr,
     max_input_size: usize,
 ) -> String {
+    if let Some(model) = super::openai::embedding_models(server).next() {
+        let body =
+            serde_json::json!({ "model": model.name(), "input": "The ferry leaves at seven." });
+        return format!("curl 'http://{address}/v1/embeddings' -d {}", quote(&body.to_string()));
+    }
     let base = format!("http://{address}/v2");
     let infer = |model: &Model| {
         let latest = server.model(model.name(), "").ok()?;

@@ -11,6 +11,8 @@ mod infer_reply;
 mod infer_request;
 mod json;
 mod metrics;
+mod openai;
+mod openai_request;
 mod refusal;
 mod reply;
 mod repository;
@@ -45,18 +47,22 @@ impl Protocol for Http {
 
     async fn answer(&self, request: Request<Incoming>, exceeded_limit: Option<usize>) -> Reply {
         let (start, (head, body)) = (Instant::now(), request.into_parts());
+        let refuse = |refusal| match head.uri.path().starts_with(openai::PREFIX) {
+            true => openai::refuse(refusal, None),
+            false => Reply::from(refusal),
+        };
         let route = match self.admit(&head, exceeded_limit) {
             Ok(route) => route,
             Err(refusal) => {
                 body::discard(&head.headers, body);
-                return refusal.into();
+                return refuse(refusal);
             }
         };
         let outcome = match body::read(&head.headers, body, self.0.max_input_size).await {
             Ok(body) => self.handle(route, &head, body, Arrival::by_http(start)).await,
             Err(refusal) => Err(refusal),
         };
-        outcome.unwrap_or_else(Reply::from)
+        outcome.unwrap_or_else(refuse)
     }
 }
 
@@ -97,6 +103,9 @@ impl Http {
             Route::SharedMemory(memory, region, action) => {
                 shared_memory::answer(&door.shared_memory, memory, &region, action, &body)?
             }
+            Route::Embeddings => openai::embeddings(server, body).await,
+            Route::EmbeddingModels(None) => openai::list_models(server),
+            Route::EmbeddingModels(Some(name)) => openai::one_model(server, &name),
             Route::Logging => settings::logging(change(head, &body))?,
         })
     }

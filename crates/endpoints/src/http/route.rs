@@ -21,6 +21,9 @@ pub(super) enum Route<'a> {
     /// The region's name is empty if the path has none.
     SharedMemory(Memory, Cow<'a, str>, RegionAction),
     Logging,
+    Embeddings,
+    /// One of the models that make embeddings, or their list.
+    EmbeddingModels(Option<Cow<'a, str>>),
 }
 
 /// The model that a path names. Either part is empty if it is left out.
@@ -82,6 +85,9 @@ impl<'a> Route<'a> {
             ["v2", "cudasharedmemory", ref rest @ ..] => Self::of_memory(Memory::Cuda, rest)?,
             ["v2", "trace", "setting"] => all_models(ModelAction::Trace),
             ["v2", "logging"] => Self::Logging,
+            ["v1", "embeddings"] => Self::Embeddings,
+            ["v1", "models"] => Self::EmbeddingModels(None),
+            ["v1", "models", name] => Self::EmbeddingModels(Some(decode(name)?)),
             _ => return None,
         })
     }
@@ -134,6 +140,8 @@ impl<'a> Route<'a> {
             Self::Index | Self::Load(_) | Self::Unload(_) => (Api::ModelRepository, Methods::Post),
             Self::SharedMemory(.., RegionAction::Status) => (Api::SharedMemory, Methods::Get),
             Self::SharedMemory(..) => (Api::SharedMemory, Methods::Post),
+            Self::Embeddings => (Api::Inference, Methods::Post),
+            Self::EmbeddingModels(_) => (Api::Metadata, Methods::Get),
             Self::Logging => (Api::Logging, Methods::Both),
         }
     }

@@ -16,13 +16,16 @@ use tokenizers::Encoding;
 
 use crate::backend::Loading;
 use crate::config::ModelConfig;
+use crate::context::{Context, Member};
+use crate::model::only_response;
+use crate::responder::Origin;
 use crate::{Model, Quoted, Request, Response, Result, Signature, Ticket, failure, require};
 use files::Files;
 use head::Head;
 use network::Network;
 use tokenizer::Tokenizer;
 
-/// In one call. This is OpenAI's limit, to which its clients keep.
+/// In one call, for a door to enforce as it reads. It is OpenAI's limit, to which its clients keep.
 pub const MAX_TEXTS: usize = 2048;
 /// In one call, after truncation.
 pub const MAX_TOKENS: usize = MAX_TEXTS * 512;
@@ -33,6 +36,7 @@ pub struct Embedder {
     network: Network,
     head: Head,
     concurrency: usize,
+    context: Arc<Context>,
 }
 
 /// Texts of about one length, which go to the model as one request.
@@ -41,6 +45,10 @@ pub struct Group {
     /// Each with its position in the call. The longest is first.
     texts: Vec<(usize, Encoding)>,
     dimensions: Option<usize>,
+    /// Only a call's first group can be refused because the server is stopping, or be traced.
+    origin: Origin,
+    /// Keeps a server that is stopping from ending between two groups of one call.
+    _under_way: Member,
 }
 
 /// The embedding of the text at `index` in its call.
@@ -65,8 +73,9 @@ impl Embedder {
     fn read(files: &Files, network: Network, loading: &Loading) -> Result<Self> {
         let (text, head) = recipe::read(files, &network)?;
         let tokenizer = Tokenizer::read(files, text, network.fixed_length())?;
-        let limit = loading.context.settings.limits.queued_requests;
-        Ok(Self { tokenizer, network, head, concurrency: concurrency(&loading.config, limit) })
+        let context = Arc::clone(&loading.context);
+        let concurrency = concurrency(&loading.config, context.settings.limits.queued_requests);
+        Ok(Self { tokenizer, network, head, concurrency, context })
     }
 
     /// What is done to a text, and which file says so.
@@ -86,7 +95,6 @@ impl Embedder {
         texts: &[String],
         dimensions: Option<usize>,
     ) -> Result<Vec<Group>> {
-        require!(texts.len() <= MAX_TEXTS, "a call may have at most {MAX_TEXTS} texts");
         let (mut encodings, mut tokens) = (Vec::new(), 0);
         for (index, text) in texts.iter().enumerate() {
             let encoding = self.tokenizer.encode(text)?;
@@ -103,9 +111,13 @@ impl Embedder {
             };
             match groups.last_mut().filter(has_room) {
                 Some(group) => group.texts.push(text),
-                None => {
-                    groups.push(Group { embedder: Arc::clone(self), texts: vec![text], dimensions })
-                }
+                None => groups.push(Group {
+                    embedder: Arc::clone(self),
+                    texts: vec![text],
+                    dimensions,
+                    origin: if groups.is_empty() { Origin::Client } else { Origin::Model },
+                    _under_way: self.context.requests.enter(),
+                }),
             }
         }
         Ok(groups)
@@ -122,7 +134,7 @@ impl Group {
         self.texts[0].1.len()
     }
 
-    /// As [`Model::infer`], on the model whose embedder made the group.
+    /// As [`Model::infer`], on the model whose embedder made the group. A call's groups go in order.
     pub fn submit(
         self,
         model: &Model,
@@ -135,7 +147,11 @@ impl Group {
             outputs: vec![network.output().to_owned()],
             ..Request::default()
         };
-        model.infer(request, move |outcome| reply(outcome.and_then(|made| self.vectors(&made))))
+        let (ticket, origin) = (Ticket::default(), self.origin);
+        let reply =
+            only_response(move |outcome| reply(outcome.and_then(|made| self.vectors(&made))));
+        model.submit(request, origin, ticket.flag(), Box::new(reply))?;
+        Ok(ticket)
     }
 
     fn vectors(&self, response: &Response) -> Result<Vec<Vector>> {
