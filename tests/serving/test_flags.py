@@ -5,11 +5,13 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 
+import grpc
 import numpy as np
 import pytest
-from monitoring_tools import FEEDS, add_identity
+from monitoring_tools import FEEDS, TENSORS, add_config, add_identity, stop
 from serving_harness import (
     ECHO,
     FREE_PORTS,
@@ -21,6 +23,7 @@ from serving_harness import (
     serve,
     wait_until,
 )
+from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 # The last of a repeated flag wins, so these keep any command line on this machine.
 LOOPBACK = [f"--{door}-address=127.0.0.1" for door in ["http", "grpc", "metrics"]] + FREE_PORTS
@@ -186,6 +189,63 @@ def test_the_default_batch_size(despina_bin, tmp_path):
         assert server.infer("http", "m", {"x": np.ones((6, 1), np.float32)})["y"].shape == (6, 1)
 
 
+@pytest.mark.parametrize("door", ["HTTP", "gRPC", "metrics"])
+def test_a_port_can_be_left_closed(despina_bin, models, door):
+    flags = ["--model-repository", models, f"--allow-{door.lower()}=false", *LOOPBACK]
+    with subprocess.Popen([despina_bin, "serve", *flags], stderr=subprocess.PIPE) as process:
+        try:
+            line = next(line for line in process.stderr if b"listening:" in line).decode()
+        finally:
+            process.kill()
+    assert set(re.findall(r"(\w+) on 127", line)) == {"HTTP", "gRPC", "metrics"} - {door}
+
+
+def test_the_limit_on_queued_bytes(despina_bin, tmp_path):
+    add_identity(tmp_path, "m", delay_ms=10 * PATIENCE * 1000)
+
+    def request(count):
+        inputs = [{"name": "INPUT0", "datatype": "FP32", "shape": [1, count]}]
+        data = [bytes(4 * count)]
+        return ModelInferRequest(model_name="m", inputs=inputs, raw_input_contents=data)
+
+    with (
+        serve(despina_bin, "--model-repository", tmp_path, "--max-queued-bytes=1KiB") as server,
+        server.stub() as stub,
+    ):
+        # One runs and one waits.
+        calls = [stub.ModelInfer.future(request(100)) for _ in range(2)]
+        wait_until(lambda: server.metric("pending_request_count", "m") == 1)
+        with pytest.raises(grpc.RpcError) as caught:
+            stub.ModelInfer(request(200), timeout=PATIENCE)
+        assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
+        assert server.metric("request_failure", "m", "REJECTED") == 1
+        assert not any(call.done() for call in calls)
+
+
+FAILS_ONCE = """
+from pathlib import Path
+
+class TritonPythonModel:
+    def initialize(self, args):
+        marker = Path(__file__).with_name("tried")
+        if not marker.exists():
+            marker.touch()
+            raise RuntimeError("not yet")
+
+    def execute(self, requests):
+        pass
+"""
+
+
+@pytest.mark.parametrize(("retries", "status"), [(0, 400), (1, 200)])
+def test_a_load_can_be_tried_again(despina_bin, tmp_path, retries, status):
+    add_config(tmp_path, "m", 'backend: "python" ' + TENSORS % {"type": "TYPE_FP32"})
+    (tmp_path / "m/1/model.py").write_text(FAILS_ONCE)
+    flags = [f"--model-load-retry-count={retries}", "--exit-on-error=0", "--python", sys.executable]
+    with serve(despina_bin, "--model-repository", tmp_path, *flags) as server:
+        assert server.request("/v2/models/m/ready").status == status
+
+
 def test_a_failed_poll_is_logged_and_the_models_stay(despina_bin, tmp_path):
     repository = tmp_path / "models"
     add_identity(repository, "m")
@@ -197,6 +257,19 @@ def test_a_failed_poll_is_logged_and_the_models_stay(despina_bin, tmp_path):
         add_identity(away, "new")
         away.rename(repository)
         wait_until(lambda: server.request("/v2/models/new/ready").status == 200)
+
+
+def test_slow_models_do_not_hold_up_the_start(despina_bin, tmp_path):
+    products = "".join(f"m{step + 1} = MatMul(m{step}, m{step}) " for step in range(2000))
+    body = f"m0 = MatMul(column, row) {products} y = ReduceMean(m2000)"
+    endless = f"g (float[4096,1] column, float[1,4096] row) => (float[1,1] y) {{ {body} }}"
+    add_model(tmp_path, "a", ECHO, "dynamic_batching { max_queue_delay_microseconds: 9000000000 }")
+    add_identity(tmp_path, "b", delay_ms=10 * PATIENCE * 1000)
+    add_model(tmp_path, "c", endless)
+    with serve(despina_bin, "--model-repository", tmp_path, "--threads=1") as server:
+        assert server.command == f"curl 'http://{server.http}/v2'\n"
+        # The trial run was cancelled, or this would wait for it.
+        stop(server)
 
 
 def test_a_signal_ends_a_start_that_is_slow(despina_bin, tmp_path):

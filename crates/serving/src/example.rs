@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use despina::DType;
@@ -9,14 +10,19 @@ use despina::DType;
 use crate::model::only_response;
 use crate::responder::Origin;
 use crate::signature::ANY;
-use crate::{Model, NamedTensor, Request, TensorSpec};
+use crate::{Model, NamedTensor, Request, TensorSpec, Ticket};
 
 /// Tried in turn for the open axes. Convolutions and patches need more than 1.
 const SIZES: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 224, 256];
 /// Larger tensors are left as zeros, which take no room to write down.
 const MAX_ONES: usize = 256;
+/// A lone request waits out the whole of a batcher's delay.
+const MAX_QUEUE_DELAY_US: u64 = 100_000;
 
-pub(crate) fn find(model: &Model, max_bytes: usize) -> Option<Vec<NamedTensor>> {
+pub(crate) fn find(model: &Model, max_bytes: usize, deadline: Instant) -> Option<Vec<NamedTensor>> {
+    if waits_on_purpose(model) {
+        return None;
+    }
     let signature = model.signature();
     let shapes = SIZES.map(|size| (1, size)).into_iter();
     let shapes = shapes.chain(SIZES[1..].iter().map(|&size| (size, size)));
@@ -31,19 +37,29 @@ pub(crate) fn find(model: &Model, max_bytes: usize) -> Option<Vec<NamedTensor>> 
         if !tried.insert(attempt) {
             continue;
         }
-        if runs(model, inputs.clone()) {
+        if runs(model, inputs.clone(), deadline.checked_duration_since(Instant::now())?) {
             return Some(inputs);
         }
     }
     None
 }
 
-fn runs(model: &Model, inputs: Vec<NamedTensor>) -> bool {
+fn waits_on_purpose(model: &Model) -> bool {
+    let config = model.config();
+    let batching = config.dynamic_batching();
+    let delay = config.parameters.get("execute_delay_ms");
+    batching.is_some_and(|batching| batching.max_queue_delay_microseconds > MAX_QUEUE_DELAY_US)
+        || delay.is_some_and(|delay| delay.string_value != "0")
+}
+
+/// A run that takes longer than `patience` is cancelled.
+fn runs(model: &Model, inputs: Vec<NamedTensor>, patience: Duration) -> bool {
+    let ticket = Ticket::default();
     let (sender, receiver) = mpsc::channel();
     let reply = Box::new(only_response(move |outcome| drop(sender.send(outcome))));
     let request = Request { inputs, ..Request::default() };
-    model.submit(request, Origin::Server, <_>::default(), reply).is_ok()
-        && receiver.recv().is_ok_and(|outcome| outcome.is_ok())
+    model.submit(request, Origin::Server, ticket.flag(), reply).is_ok()
+        && receiver.recv_timeout(patience).is_ok_and(|outcome| outcome.is_ok())
 }
 
 /// A tensor of ones or zeros, or of a word or empty strings, if there is `room` for it. Its first

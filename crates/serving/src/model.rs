@@ -237,13 +237,14 @@ impl Model {
         predecessors.iter().rev().find_map(|predecessor| predecessor.holding(sequence))
     }
 
-    /// Inputs of at most `max_bytes` in all on which the model has just run. Not counted in the
-    /// statistics. Each holds zeros, or ones if it is small and JSON can carry it.
-    pub fn example_inputs(&self, max_bytes: usize) -> Option<Vec<NamedTensor>> {
+    /// Inputs of at most `max_bytes` in all on which the model has just run, if some are found by
+    /// `deadline`. Not counted in the statistics. Each holds zeros, or ones if it is small and JSON
+    /// can carry it.
+    pub fn example_inputs(&self, max_bytes: usize, deadline: Instant) -> Option<Vec<NamedTensor>> {
         // Any other may have side effects.
         let is_pure = matches!(self.kind, Kind::Engine | Kind::Identity);
         let is_simple = self.config.sequence_batching().is_none() && !self.config.is_decoupled();
-        (is_pure && is_simple).then(|| example::find(self, max_bytes))?
+        (is_pure && is_simple).then(|| example::find(self, max_bytes, deadline))?
     }
 
     /// By class. An ensemble's output without its own has those of the step that makes it.

@@ -1,6 +1,7 @@
 //! The `curl` command that is printed at start.
 
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use despina_serving::{Model, NamedTensor, Server};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -11,6 +12,8 @@ use super::infer_reply::{Carriage, write_tensor};
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// A tensor of zeros with more elements than this is piped in rather than spelled out.
 const MAX_SPELLED_ZEROS: usize = 256;
+/// No client is answered during the search for inputs, however many models there are.
+const SEARCH_TIME: Duration = Duration::from_secs(5);
 
 /// Embeds a text, or infers on the first model for which inputs can be found, or else asks for the
 /// server's metadata.
@@ -25,10 +28,11 @@ pub(crate) fn example_command(
         return format!("curl 'http://{address}/v1/embeddings' -d {}", quote(&body.to_string()));
     }
     let base = format!("http://{address}/v2");
+    let deadline = Instant::now() + SEARCH_TIME;
     let infer = |model: &Model| {
         let latest = server.model(model.name(), "").ok()?;
         (latest.version() == model.version()).then_some(())?;
-        infer_command(model, &base, max_input_size)
+        infer_command(model, &base, max_input_size, deadline)
     };
     server
         .models()
@@ -37,10 +41,15 @@ pub(crate) fn example_command(
         .unwrap_or_else(|| format!("curl '{base}'"))
 }
 
-fn infer_command(model: &Model, base: &str, max_input_size: usize) -> Option<String> {
+fn infer_command(
+    model: &Model,
+    base: &str,
+    max_input_size: usize,
+    deadline: Instant,
+) -> Option<String> {
     let mut json = br#"{"inputs":["#.to_vec();
     let mut piped_bytes = None;
-    for (index, input) in model.example_inputs(max_input_size)?.iter().enumerate() {
+    for (index, input) in model.example_inputs(max_input_size, deadline)?.iter().enumerate() {
         if index > 0 {
             json.push(b',');
         }
