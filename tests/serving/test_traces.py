@@ -98,6 +98,8 @@ def test_the_doors_add_their_own_times(tracing, file, door, receiving, sending):
         f"{sending}_START",
         f"{sending}_END",
     ]
+    responded = trace["times"].pop("INFER_RESPONSE_COMPLETE")
+    assert trace["times"]["COMPUTE_OUTPUT_START"] <= responded <= trace["times"]["REQUEST_END"]
     times = [trace["times"].pop(name) for name in names]
     assert (times, trace["times"]) == (sorted(times), {})
 

@@ -47,7 +47,9 @@ impl Default for Settings {
     }
 }
 
-const COUNTS: [(&str, &str, fn(&Totals) -> u64); 3] = [
+type Count = fn(&Totals) -> u64;
+
+const COUNTS: [(&str, &str, Count); 3] = [
     ("nv_inference_request_success", "Requests answered", |totals| totals.success.count),
     ("nv_inference_count", "Batch items computed", |totals| totals.items),
     ("nv_inference_exec_count", "Runs of the model", |totals| totals.executions),

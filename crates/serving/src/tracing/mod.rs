@@ -125,7 +125,8 @@ impl Scope {
         let Sampling { level, rate, count, .. } = self.sampling;
         let batch = self.batch.as_ref().filter(|_| level.is_on() && rate > 0)?;
         let (number, rate) = (self.requests.fetch_add(1, Ordering::Relaxed) + 1, u64::from(rate));
-        let is_chosen = number % rate == 0 && count.is_none_or(|n| number / rate <= n.into());
+        let is_chosen =
+            number.is_multiple_of(rate) && count.is_none_or(|n| number / rate <= n.into());
         is_chosen.then(|| recorder::start(batch, level))
     }
 

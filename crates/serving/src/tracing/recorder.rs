@@ -70,6 +70,7 @@ impl Tracer for Recorder {
 
     fn outputs(&self, tensors: &[NamedTensor]) {
         self.note_tensors("TENSOR_BACKEND_OUTPUT", tensors);
+        self.stamp("INFER_RESPONSE_COMPLETE", Instant::now());
     }
 
     fn stamp(&self, name: &'static str, time: Instant) {
