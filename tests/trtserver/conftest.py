@@ -1,7 +1,7 @@
 """Builds the programs in `programs/` against the install tree, and runs their scenarios.
 
-With TRTSERVER_HEADER set to the path of another trtserver.h, such as NVIDIA's, they are all built as
-C++ against that one.
+With TRTSERVER_HEADER set to the path of another trtserver.h, such as NVIDIA's, they are all built
+as C++ against that one.
 """
 
 import functools

@@ -213,10 +213,14 @@ inline Response infer(TRTSERVER_Server *server, const Provider &provider, Alloca
 // Holds a model's thread in a completion callback.
 struct Gate {
     std::promise<void> entered, opened;
+    bool has_run;
 
     Gate(TRTSERVER_Server *server, const Provider &provider, Allocator &allocator,
          std::function<void()> then = [] {}) {
-        OK(send(server, provider, allocator, [this, then](Response) {
+        OK(send(server, provider, allocator, [this, then](Response response) {
+            TRTSERVER_Error *error = response.status();
+            has_run = !error;
+            TRTSERVER_ErrorDelete(error);
             auto is_open = opened.get_future();
             entered.set_value();
             is_open.get();

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <fstream>
+#include <list>
 #include <numeric>
 #include <thread>
 
@@ -14,11 +15,16 @@ static void queues() {
     Server server{"impatient", "narrow"};
     Allocator allocator;
     Provider impatient = one_row(server, "impatient", A), narrow = one_row(server, "narrow", A);
-    Gate first(server, impatient, allocator), second(server, narrow, allocator);
+    // On a busy machine, the request that is to hold the instance may itself run out of time.
+    std::list<Gate> first;
+    while (first.emplace_back(server, impatient, allocator), !first.back().has_run) {
+        first.back().opened.set_value();
+    }
+    Gate second(server, narrow, allocator);
     FAILS(infer(server, impatient, allocator).status(), UNAVAILABLE, "timeout");
     auto queued = submit(server, narrow, allocator);
     FAILS(infer(server, narrow, allocator).status(), UNAVAILABLE, "queue");
-    first.opened.set_value(), second.opened.set_value();
+    first.back().opened.set_value(), second.opened.set_value();
     CHECK(queued.get().values("y") == A);
     server.reset();
 }

@@ -1,0 +1,19 @@
+"""Python models, through `programs/python.cpp`."""
+
+from messages_2020 import MODEL_LOADING
+from system_tools import needs
+
+pytestmark = needs("c++")
+
+
+def test_two_servers_have_their_own_workers(run):
+    run("python.cpp", "two_servers", "negate decoupled")
+
+
+def test_a_worker_that_dies_is_replaced(run):
+    run("python.cpp", "deaths", "negate")
+
+
+def test_a_slow_load_holds_up_no_probe_or_request(run):
+    status = run("python.cpp", "slow_loads", "add_sub negate").status("loading")
+    assert status.model_status["negate"].version_status[1].ready_state == MODEL_LOADING
