@@ -111,6 +111,18 @@ def test_the_servers_flags_apply(despina_bin, mixed):
     assert strict.status == 1 and strict.sections["echo"].startswith("WILL NOT LOAD")
 
 
+def test_python_models_are_started(despina_bin, tmp_path):
+    config = """input { name: "x" data_type: TYPE_FP32 dims: [1] }
+        output { name: "y" data_type: TYPE_FP32 dims: [1] }"""
+    code = "class TritonPythonModel:\n    def execute(self, requests): return []\n"
+    for name, first_line in [("whole", "print('hello')\n"), ("needy", "import absent_package\n")]:
+        write_files(tmp_path / name, {"config.pbtxt": config, "1/model.py": first_line + code})
+    report = Report(despina_bin, tmp_path, "--python", sys.executable)
+    assert report.sections["whole, version 1"] == "will load (python)"
+    assert "absent_package" in report.sections["needy"]
+    assert report.status == 1 and "hello" not in report.text
+
+
 def test_a_check_that_cannot_be_made_fails_with_the_cause(despina_bin, mixed, tmp_path):
     for arguments, cause in [
         ([tmp_path], "holds no model"),

@@ -360,6 +360,19 @@ def test_a_call_under_way_at_sigterm_is_finished(despina_bin, tmp_path):
         assert server.process.wait(PATIENCE) == 0
 
 
+def test_a_call_is_traced_once(despina_bin, tmp_path):
+    write_files(tmp_path, {"net.onnx": network(), "tokenizer.json": TOKENIZER.to_str()})
+    trace = tmp_path / "trace.json"
+    settings = [f"triton,file={trace}", "level=TIMESTAMPS", "rate=1"]
+    with serve(
+        despina_bin, tmp_path / "net.onnx", *(f"--trace-config={s}" for s in settings)
+    ) as server:
+        embed(server, "net", TEXTS)
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+    assert [e["model_name"] for e in json.loads(trace.read_text()) if "model_name" in e] == ["net"]
+
+
 @pytest.mark.parametrize("file", ["net.onnx", "onnx/net.onnx"])
 def test_a_single_file_prints_a_command_that_embeds(despina_bin, tmp_path, file):
     write_files(tmp_path, USUAL_SETTINGS | {file: network(), "tokenizer.json": TOKENIZER.to_str()})

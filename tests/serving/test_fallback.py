@@ -18,6 +18,16 @@ from serving_harness import (
     refusal,
     serve,
 )
+from text_models import (
+    TEXTS,
+    TOKENIZER,
+    USUAL_SETTINGS,
+    assert_close,
+    embed,
+    network,
+    usual_vector,
+    write_files,
+)
 from tritonclient.utils import InferenceServerException
 
 MATRICES = np.random.default_rng(0).normal(size=(4, 1, 3, 3)).astype(np.float32) + 4 * np.eye(3)
@@ -50,6 +60,24 @@ def assert_inverse(found, matrix):
     np.testing.assert_allclose(found, np.linalg.inv(np.float64(matrix)), atol=1e-6)
 
 
+def refused_network():
+    """Its first table goes through an inverse and back, as a stack of 1 by 1 matrices."""
+    model = onnx.load_from_string(network())
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    detour = onnx.parser.parse_graph("""g (float[] table) => (float[] words) {
+        axes = Constant<value_ints = [2, 3]>()
+        stack = Unsqueeze(table, axes)
+        there = com.microsoft.Inverse(stack)
+        back = com.microsoft.Inverse(there)
+        words = Squeeze(back, axes)
+    }""")
+    model.graph.initializer[0].name = "table"
+    nodes = [*detour.node, *model.graph.node]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return model.SerializeToString()
+
+
 @pytest.fixture(scope="module")
 def server(despina_bin, tmp_path_factory):
     repository = tmp_path_factory.mktemp("fallback")
@@ -61,6 +89,8 @@ def server(despina_bin, tmp_path_factory):
     add_refused(repository, "lookup", LOOKUP, GATHERS.format(2))
     add_refused(repository, "scaled", SCALED)
     add_refused(repository, "unranked", UNRANKED, UNRANKED_CONFIG)
+    files = {"1/model.onnx": refused_network(), "tokenizer.json": TOKENIZER.to_str()}
+    write_files(repository / "text", USUAL_SETTINGS | files)
     with serve(despina_bin, "--model-repository", repository, *FALLBACK) as running:
         yield running
 
@@ -128,6 +158,11 @@ def test_a_bad_request_does_not_fail_its_batch_mate(server):
         with pytest.raises(InferenceServerException, match="ONNX Runtime.*out of") as error:
             bad.result()
     assert error.value.status() == "400"
+
+
+def test_a_refused_model_makes_embeddings(server):
+    assert any("'text': ONNX Runtime serves it" in line for line in server.warnings)
+    assert_close(embed(server, "text", TEXTS), [usual_vector(text) for text in TEXTS])
 
 
 def test_without_the_flag_the_refusal_names_it(despina_bin, repository):

@@ -46,7 +46,7 @@ pub struct Group {
     texts: Vec<(usize, Encoding)>,
     dimensions: Option<usize>,
     /// Only a call's first group can be refused because the server is stopping, or be traced.
-    origin: Origin,
+    is_first: bool,
     /// Keeps a server that is stopping from ending between two groups of one call.
     _under_way: Member,
 }
@@ -115,7 +115,7 @@ impl Embedder {
                     embedder: Arc::clone(self),
                     texts: vec![text],
                     dimensions,
-                    origin: if groups.is_empty() { Origin::Client } else { Origin::Model },
+                    is_first: groups.is_empty(),
                     _under_way: self.context.requests.enter(),
                 }),
             }
@@ -147,10 +147,13 @@ impl Group {
             outputs: vec![network.output().to_owned()],
             ..Request::default()
         };
-        let (ticket, origin) = (Ticket::default(), self.origin);
-        let reply =
-            only_response(move |outcome| reply(outcome.and_then(|made| self.vectors(&made))));
-        model.submit(request, origin, ticket.flag(), Box::new(reply))?;
+        let is_first = self.is_first;
+        let reply = move |made: Result<Response>| reply(made.and_then(|made| self.vectors(&made)));
+        if is_first {
+            return model.infer(request, reply);
+        }
+        let ticket = Ticket::default();
+        model.submit(request, Origin::Model, ticket.flag(), Box::new(only_response(reply)))?;
         Ok(ticket)
     }
 
