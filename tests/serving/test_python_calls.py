@@ -55,6 +55,21 @@ FORKING = """
         pb_utils.Logger.log_info("from a fork")
         return int(y_of(call("echo", np.full((2, 50_000), value, np.float32)).exec()).mean())
 """
+BOOKENDS = """
+    def initialize(self, args):
+        pb_utils.load_model("dependency")
+        self.report("initialize")
+        try:
+            pb_utils.load_model(args["model_name"])
+        except pb_utils.TritonModelException as error:
+            pb_utils.Logger.log(error)
+
+    def finalize(self):
+        self.report("finalize")
+
+    def report(self, method):
+        pb_utils.Logger.log(f"{method} got {y_of(call('dependency', np.float32([[7]])).exec())}")
+"""
 STARTUP = ["script", "forking", "twin", "echo", "mirror", "count", "recursive"]
 
 
@@ -68,6 +83,8 @@ def server(despina_bin, tmp_path_factory):
     add_python_model(root, "recursive", RECURSIVE, "instance_group { count: 2 }" + tensors())
     add_python_model(root, "forking", FORKING)
     add_model(root, "echo", ECHO)
+    add_python_model(root, "bookends", BOOKENDS)
+    add_model(root, "dependency", ECHO)
     add_model(root, "spare", ECHO)
     flags = ["--model-control-mode=explicit", *(f"--load-model={name}" for name in STARTUP)]
     with serve_python(despina_bin, root, *flags) as running:
@@ -187,6 +204,15 @@ def test_a_model_loads_and_unloads_others(server):
     """
     assert run(server, script) == [False, True, False, False, 5]
     assert "'absent'" in run(server, "pb_utils.load_model('absent')")["raised"]
+
+
+def test_a_model_calls_others_as_it_starts_and_ends(server):
+    with server.client("http") as client:
+        client.load_model("bookends")
+        assert "initialize got [[7.]]" in server.log
+        assert "cannot load or unload itself while it is loading" in server.log
+        client.unload_model("bookends")
+    wait_until(lambda: "finalize got [[7.]]" in server.log)
 
 
 def samples(server, prefix):

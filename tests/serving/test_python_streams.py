@@ -189,6 +189,14 @@ def test_iterative_requests_share_each_step(server):
         assert talk.rest(2) == {"a": steps, "b": steps}
 
 
+def test_an_iterative_request_stops_when_its_client_hangs_up(server):
+    with stream(server) as talk:
+        for _ in range(2):
+            talk.send("countdown", np.int64([[2**62]]))
+        talk.receive()
+    wait_until(lambda: server.metric("request_failure", "countdown", "CANCELED") == 2)
+
+
 def test_an_ensemble_runs_its_later_steps_for_each_response(server):
     with stream(server) as talk:
         talk.send("pipeline", np.int64([1, 2, 3]), request_id="three")

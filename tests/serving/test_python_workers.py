@@ -143,6 +143,25 @@ def test_a_sequence_does_not_go_on_in_a_new_process(despina_bin, tmp_path):
         assert ask(server, sequence_id=1, sequence_end=True) == worker
 
 
+def test_state_that_the_server_keeps_outlives_a_process(despina_bin, tmp_path):
+    total = """
+        def run(self, request):
+            state = pb_utils.get_input_tensor_by_name(request, "old").as_numpy() + x_of(request)
+            outputs = {"new": state, "y": np.append(state, os.getpid())}
+            return pb_utils.InferenceResponse([pb_utils.Tensor(*pair) for pair in outputs.items()])
+    """
+    config = f"""sequence_batching {{ max_sequence_idle_microseconds: {PATIENCE}000000 state {{
+        input_name: "old" output_name: "new" data_type: TYPE_INT64 dims: [1]
+        initial_state {{ name: "zero" data_type: TYPE_INT64 dims: [1] zero_data: true }} }} }}"""
+    add_python_model(tmp_path, "m", total, config + tensors())
+    x = {"x": np.int64([5])}
+    with serve_python(despina_bin, tmp_path) as server:
+        first, worker = server.infer("grpc", "m", x, sequence_id=1, sequence_start=True)["y"]
+        os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: "SIGKILL" in server.log)
+        assert (first, server.infer("grpc", "m", x, sequence_id=1)["y"][0]) == (5, 10)
+
+
 def test_the_models_is_ready_decides_its_readiness(despina_bin, tmp_path):
     folder = add_python_model(tmp_path, "m", MORTAL)
     (folder / "unready").touch()
