@@ -5,6 +5,7 @@ use std::error::Error;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -105,7 +106,9 @@ impl Transport {
         exceeded_limit: Option<usize>,
         closing: CancellationToken,
     ) {
+        let has_asked = &AtomicBool::new(false);
         let service = service_fn(move |request| {
+            has_asked.store(true, Ordering::Relaxed);
             let protocol = protocol.clone();
             async move { Ok::<_, Infallible>(protocol.answer(request, exceeded_limit).await) }
         });
@@ -117,7 +120,8 @@ impl Transport {
         let grace = tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = closing.cancelled() => None,
+            // One that never asked is owed nothing, and may never answer the goodbye.
+            () = closing.cancelled() => (!has_asked.load(Ordering::Relaxed)).then_some(REFUSAL_TIME),
             () = elapse(age) => grace,
         };
         connection.as_mut().graceful_shutdown();
