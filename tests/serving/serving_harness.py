@@ -100,12 +100,12 @@ class Reply:
         return json.loads(self.body)
 
 
-def http_request(address, path, body=None, headers=None):
+def http_request(address, path, body=None, headers=None, method=None):
     """A GET, or with `body` a POST. A dictionary goes as JSON."""
     if isinstance(body, dict):
         body = json.dumps(body).encode()
     with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
-        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        connection.request(method or ("GET" if body is None else "POST"), path, body, headers or {})
         reply = connection.getresponse()
         return Reply(reply.status, reply.headers, reply.read())
 
@@ -116,9 +116,10 @@ class Server:
     def __init__(self, process, log_file):
         self.process, self._log_file = process, log_file
         select.select([process.stdout], [], [], PATIENCE)
-        found = re.search(r"HTTP on (\S+), gRPC on (\S+), metrics on (\S+)", self.log)
+        found = re.search(r"listening: (.*)", self.log)
         assert found, self.log
-        self.http, self.grpc, self.metrics = found.groups()
+        ports = dict(re.findall(r"(\w+) on ([^\s,]+)", found[1]))
+        self.http, self.grpc, self.metrics = map(ports.get, ["HTTP", "gRPC", "metrics"])
         self.command = process.stdout.readline()
 
     @property
@@ -133,7 +134,9 @@ class Server:
         return http_request(self.http, path, body, headers)
 
     def client(self, protocol):
-        return getattr(tritonclient, protocol).InferenceServerClient(getattr(self, protocol))
+        patience = {"network_timeout": PATIENCE} if protocol == "http" else {}
+        module = getattr(tritonclient, protocol)
+        return module.InferenceServerClient(getattr(self, protocol), **patience)
 
     @contextlib.contextmanager
     def stub(self):

@@ -69,6 +69,7 @@ def test_typed_contents(server, datatype):
 @pytest.mark.parametrize("door", DOORS)
 @pytest.mark.parametrize("row", [[np.nan, np.inf, -np.inf, 1], []], ids=["non-finite", "empty"])
 def test_unusual_tensors(server, door, row):
+    """triton-inference-server/server#3711: NaN and the infinities cut the JSON reply short."""
     x = np.float32([row])
     assert_same(server.infer(door, "echo", {"x": x}), {"y": x})
 
@@ -77,6 +78,7 @@ def test_unusual_tensors(server, door, row):
     ("door", "count"), [("json", 300_000), ("http", 5 << 20), ("grpc", 5 << 20)]
 )
 def test_tensors_past_the_libraries_default_limits(server, door, count):
+    """SeldonIO/MLServer#290: a tensor of 20 MB met gRPC's default limit of 4 MB."""
     x = np.random.default_rng(1).random((1, count), np.float32)
     assert_same(server.infer(door, "echo", {"x": x}), {"y": x})
 
@@ -104,7 +106,7 @@ PLAIN = '{"inputs": [{"name": "x", "datatype": "FP32", "shape": [2, 2], "data": 
     [
         PLAIN.encode(),
         PLAIN.replace("[1, 2, 3, 4]", "[[1.0], [2e0, [3, 0.4E+1]]]").encode(),
-        PLAIN.replace("[1, 2, 3, 4]", "[" * 100_000 + "1, 2, 3, 4" + "]" * 100_000).encode(),
+        PLAIN.replace("[1, 2, 3, 4]", "[" * 97 + "1, 2, 3, 4" + "]" * 97).encode(),
         codecs.BOM_UTF8 + json.dumps(json.loads(PLAIN), indent="\t").replace("\n", "\r\n").encode(),
         PLAIN.encode("utf-16"),
         json.dumps(json.loads(PLAIN), sort_keys=True).encode(),
@@ -130,6 +132,7 @@ def test_binary_and_json_tensors_mix_at_any_alignment(server, padding):
     outputs = [tritonclient.http.InferRequestedOutput(n, n == "sum") for n in ["difference", "sum"]]
     with server.client("http") as client:
         result = client.infer("add_sub", inputs, outputs=outputs, request_id="-" * (1 + padding))
+    assert [output["name"] for output in result.get_response()["outputs"]] == ["difference", "sum"]
     assert "data" in result.get_output("difference")
     assert result.get_output("sum")["parameters"] == {"binary_data_size": 16}
     expected = expected_outputs(ADD_SUB, FEEDS)

@@ -167,6 +167,7 @@ def test_callers_that_leave_cost_no_more_work(busy):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_accepted_requests_finish_and_refuses_late_ones(busy, number):
+    """triton-inference-server/server#6230: late requests heard that the model was unknown."""
     server, blockers, accepted = busy
     server.process.send_signal(number)
     wait_until(lambda: server.request("/v2/health/ready").status == 503)

@@ -1,8 +1,11 @@
 """Health, metadata and configuration."""
 
+from unittest.mock import ANY
+
 import grpc
 import pytest
 from google.protobuf import json_format, text_format
+from serving_harness import http_request
 from tritonclient.grpc import model_config_pb2
 from tritonclient.utils import InferenceServerException
 
@@ -20,6 +23,21 @@ def test_health(server, protocol):
         assert not client.is_model_ready("absent")
 
 
+@pytest.mark.parametrize(
+    ("path", "status", "answer"),
+    [
+        ("health/live", 200, {"live": True}),
+        ("health/ready", 200, {"ready": True}),
+        ("models/echo/ready", 200, {"name": "echo", "ready": True}),
+        ("models/echo/versions/9/ready", 400, {"name": "echo", "ready": False, "error": ANY}),
+        ("models/absent/ready", 400, {"name": "absent", "ready": False, "error": ANY}),
+    ],
+)
+def test_probes_answer_with_tritons_status_and_kserves_json(server, path, status, answer):
+    reply = server.request(f"/v2/{path}")
+    assert (reply.status, reply.json) == (status, answer)
+
+
 def test_the_standard_grpc_health_service(server):
     with grpc.insecure_channel(server.grpc) as channel:
         reply = channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
@@ -29,7 +47,11 @@ def test_the_standard_grpc_health_service(server):
 def test_server_metadata(server):
     metadata = server.request("/v2").json
     assert metadata["name"] == "despina"
-    assert metadata["extensions"] == ["model_configuration", "binary_tensor_data"]
+    assert metadata["extensions"] == [
+        *["classification", "sequence", "model_repository", "model_repository(unload_dependents)"],
+        *["schedule_policy", "model_configuration", "system_shared_memory", "cuda_shared_memory"],
+        *["binary_tensor_data", "parameters", "statistics", "trace", "logging"],
+    ]
     with server.client("grpc") as client:
         assert client.get_server_metadata(as_json=True) == metadata
 
@@ -98,7 +120,9 @@ def test_an_unknown_model(server, protocol, status, model):
         ("/v2/models", None, 404),
         ("/v2/models/%ff", None, 404),
         ("/v2/models/echo/versions/latest", None, 404),
-        ("/v2/models/absent/ready", None, 400),
+        ("/v2/models/echo/infer/more/and/more/and/more", b"", 404),
+        ("/api/status", None, 404),
+        ("/v2/repository/index", None, 405),
         ("/v2/models/echo/infer", None, 405),
         ("/v2/health/live", b"", 405),
     ],
@@ -106,3 +130,23 @@ def test_an_unknown_model(server, protocol, status, model):
 def test_other_routes_answer_with_an_error_object(server, path, body, status):
     reply = server.request(path, body)
     assert (reply.status, list(reply.json)) == (status, ["error"])
+
+
+def test_head_is_a_wrong_method(server):
+    reply = http_request(server.http, "/v2/health/live", method="HEAD")
+    assert (reply.status, reply.headers["Allow"]) == (405, "GET")
+
+
+def test_a_version_that_is_no_number_over_grpc(server):
+    with server.client("grpc") as client, pytest.raises(InferenceServerException) as caught:
+        client.get_model_metadata("echo", "latest")
+    assert caught.value.status() == "StatusCode.INVALID_ARGUMENT"
+
+
+@pytest.mark.parametrize(
+    "method", ["/nvidia.inferenceserver.GRPCService/Status", "/inference.GRPCInferenceService/New"]
+)
+def test_other_methods_are_unimplemented(server, method):
+    with grpc.insecure_channel(server.grpc) as channel, pytest.raises(grpc.RpcError) as caught:
+        channel.unary_unary(method)(b"")
+    assert caught.value.code() == grpc.StatusCode.UNIMPLEMENTED

@@ -6,8 +6,6 @@ import socket
 import grpc
 import numpy as np
 import pytest
-import tritonclient.grpc
-import tritonclient.http
 from serving_harness import ECHO, PATIENCE, add_model, assert_same, serve
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
@@ -15,7 +13,6 @@ from tritonclient.utils import InferenceServerException
 GRPC_CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
     404: grpc.StatusCode.NOT_FOUND,
-    501: grpc.StatusCode.UNIMPLEMENTED,
 }
 LENGTH = "Inference-Header-Content-Length"
 
@@ -39,6 +36,7 @@ EITHER_DOOR = [
     ("add_sub", [A], {}, 400, "takes 2 inputs, but the request has 1; missing: 'b'"),
     ("add_sub", [A, B, tensor("c\n")], {}, 400, r"no input 'c\n'; its inputs are 'a', 'b'"),
     ("add_sub", [A, tensor("é" * 50_000)], {}, 400, "éé...'"),
+    ("add_sub", [A, B, A], {"id": "n\n1"}, 400, r"[request id: n\n1] input 'a' is given twice"),
     ("add_sub", [A, A], {}, 400, "input 'a' is given twice"),
     ("add_sub", [A, tensor("b", datatype="INT32")], {}, 400, "INT32, but the model takes FP32"),
     ("add_sub", [A, tensor("b", datatype="float32")], {}, 400, "'b': the datatype 'float32'"),
@@ -114,7 +112,7 @@ HTTP_ONLY = [
     ("FP16", HALF + bytes(4), {LENGTH: len(HALF)}, 400, "ask for it with binary_data"),
     ("echo", echo_body(extra={"parameters": {"a": {}}}), {}, 400, "'a' must be a number"),
     ("echo", echo_body(extra={"parameters": {"triton_a": 1}}), {}, 400, "reserved"),
-    ("echo", echo_body(parameters={"binary_data_size": -8}), {}, 400, "a count of bytes"),
+    ("echo", echo_body(parameters={"binary_data_size": -8}), {}, 400, "a whole number, 0 or more"),
     ("echo", BINARY + bytes(7), {LENGTH: len(BINARY)}, 400, "only 7 bytes are left"),
     ("echo", BINARY + bytes(9), {LENGTH: len(BINARY)}, 400, "1 bytes that no binary_data_size"),
     ("echo", BINARY + bytes(8), {}, 400, LENGTH),
@@ -123,6 +121,17 @@ HTTP_ONLY = [
     ("echo", bytes(7), {LENGTH: 0}, 400, "7 bytes of data"),
     ("add_sub", bytes(16), {LENGTH: 0}, 400, "needs one input, not 2"),
     ("network", bytes(36), {LENGTH: 0}, 400, "cannot give the shape"),
+    ("echo", b'{"inputs": [{"name": "x"', {}, 400, "EOF while parsing"),
+    ("echo", b'{"a":' * 100_000, {}, 400, "nests over 100 deep"),
+    ("echo", echo_body(data="D").replace(b'"D"', b"[" * 98 + b"]" * 98), {}, 400, "over 100 deep"),
+    ("echo", echo_body(extra={"outputs": [{"name": "y"}] * 300_000}), {}, 400, "262144 keys"),
+    ("echo", echo_body(data=[1, 2], parameters={"binary_data_size": 0}), {}, 400, "has both"),
+    ("echo", echo_body(extra={"parameters": {"priority": -1}}), {}, 400, "'priority' must be"),
+    ("echo", echo_body(extra={"parameters": {"timeout": "1s"}}), {}, 400, "'timeout' must be"),
+    ("echo", echo_body(extra={"parameters": {"sequence_end": 1}}), {}, 400, "true or false"),
+    ("echo", BINARY, {LENGTH: 1 << 64}, 400, "is '18446744073709551616'"),
+    ("echo", BINARY, {LENGTH: b"\xff"}, 400, "is '\ufffd'"),
+    ("echo", b"plain", {"Content-Encoding": "gzip"}, 400, "cannot inflate"),
     ("echo", b"anything", {"Content-Encoding": "br"}, 501, "'br'"),
 ]  # fmt: skip
 
@@ -150,6 +159,7 @@ def typed(datatype, **contents):
         ({"inputs": typed("INT8", int_contents=[1]), "raw_input_contents": [b"1"]}, "both"),
         ({"inputs": typed("INT8"), "raw_input_contents": [b"1", b"2"]}, "2 entries for 1 inputs"),
         ({"parameters": {"triton_a": {"bool_param": True}}}, "reserved"),
+        ({"parameters": {"empty": {}}}, "'empty' has no value"),
         ({"model_version": "latest"}, "'latest' is not a number"),
         ({"outputs": [{}] * 70_000}, "the limit is 65536"),
     ],
@@ -158,24 +168,6 @@ def test_messages(server, fields, cause):
     error = grpc_error(server, model_name="INT8", **fields)
     assert error.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert cause in error.details()
-
-
-@pytest.mark.parametrize(
-    ("protocol", "status"), [("http", "501"), ("grpc", "StatusCode.UNIMPLEMENTED")]
-)
-def test_extensions_that_would_change_the_answer_are_refused(server, protocol, status):
-    module = getattr(tritonclient, protocol)
-    plain = module.InferInput("x", [1, 1], "FP32").set_data_from_numpy(np.float32([[1]]))
-    shared = module.InferInput("x", [1, 1], "FP32").set_shared_memory("region", 4)
-    classes = [module.InferRequestedOutput("y", class_count=1)]
-    with server.client(protocol) as client:
-        for x, outputs, feature in [
-            (plain, classes, "classification"),
-            (shared, None, "shared memory"),
-        ]:
-            with pytest.raises(InferenceServerException, match=feature) as caught:
-                client.infer("echo", [x], outputs=outputs)
-            assert caught.value.status() == status
 
 
 def test_size_limits(despina_bin, tmp_path):
@@ -195,7 +187,7 @@ def test_size_limits(despina_bin, tmp_path):
             )
             assert connection.recv(12) == b"HTTP/1.1 400"
         assert server.infer("grpc", "model", {"x": np.ones((1, 400), np.float32)})["y"].size == 400
-        with pytest.raises(InferenceServerException, match="the limit is: 2000 bytes"):
+        with pytest.raises(InferenceServerException, match=r"RESOURCE_EXHAUSTED.*limit is 2000"):
             server.infer("grpc", "model", {"x": np.ones((1, 500), np.float32)})
 
 
