@@ -60,7 +60,11 @@ impl SharedMemory {
             "a region needs a name of 1 to {MAX_NAME} bytes"
         );
         let (object, size) = open(key).map_err(|error| {
-            failure!(InvalidArgument, "cannot open shared memory {}: {error}", Quoted(key))
+            let hint = match error.kind() {
+                io::ErrorKind::NotFound => "; the client and the server must share /dev/shm",
+                _ => "",
+            };
+            failure!(InvalidArgument, "cannot open shared memory {}: {error}{hint}", Quoted(key))
         })?;
         require!(
             ends_within(*offset, *byte_size, size),

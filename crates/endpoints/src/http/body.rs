@@ -7,6 +7,7 @@ use despina_serving::{Result, failure};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::compression::Coding;
 use super::refusal::Refusal;
@@ -18,13 +19,20 @@ const MAX_CHUNKS: usize = 131_072;
 const TRUSTED_CLAIM: usize = 1 << 20;
 /// How long the rest of a refused body is read and thrown away.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
+/// Deflate packs at most so many bytes into one.
+const MAX_INFLATION: usize = 1032;
+/// In kibibytes, what the compressed requests that are under way may inflate to, together.
+const INFLATION_BUDGET: usize = 2 << 20;
 
-/// The whole body, inflated if it was compressed.
+static INFLATED: Semaphore = Semaphore::const_new(INFLATION_BUDGET);
+
+/// The whole body, inflated if it was compressed. In that case its share of the budget comes along,
+/// to be held until the request is answered.
 pub(super) async fn read(
     headers: &HeaderMap,
     mut body: Incoming,
     limit: usize,
-) -> Result<Bytes, Refusal> {
+) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Refusal> {
     let bytes = match receive(&mut body, limit).await {
         Ok(bytes) => bytes,
         Err(error) => {
@@ -32,14 +40,18 @@ pub(super) async fn read(
             return Err(error.into());
         }
     };
-    Ok(match Coding::of_request(headers)? {
-        Some(_) if !bytes.is_empty() => {
-            // Deflate packs up to about a thousand bytes into one.
-            let most = bytes.len().saturating_mul(1000);
-            call::convert(most, move || Coding::inflate(&bytes, limit)).await?
-        }
-        _ => bytes,
-    })
+    if Coding::of_request(headers)?.is_none() || bytes.is_empty() {
+        return Ok((bytes, None));
+    }
+    let most = bytes.len().saturating_mul(MAX_INFLATION).min(limit);
+    let share = INFLATED.acquire_many(most.div_ceil(1024).min(INFLATION_BUDGET) as u32).await;
+    let mut share = share.map_err(|error| failure!(Internal, "{error}"))?;
+    let inflate = move || {
+        let bytes = Coding::inflate(&bytes, limit)?;
+        Ok((share.split(bytes.len().div_ceil(1024).min(share.num_permits())), bytes))
+    };
+    let (share, bytes) = call::convert(most, inflate).await?;
+    Ok((bytes, share))
 }
 
 /// Memory grows with what arrives, and not with what is claimed.

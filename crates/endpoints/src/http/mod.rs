@@ -59,7 +59,7 @@ impl Protocol for Http {
             }
         };
         let outcome = match body::read(&head.headers, body, self.0.max_input_size).await {
-            Ok(body) => self.handle(route, &head, body, Arrival::by_http(start)).await,
+            Ok((body, _share)) => self.handle(route, &head, body, Arrival::by_http(start)).await,
             Err(refusal) => Err(refusal),
         };
         outcome.unwrap_or_else(refuse)
