@@ -87,6 +87,11 @@ def test_http_routes_need_their_header(restricted, api):
             )
 
 
+@pytest.mark.parametrize(("path", "body"), [("/v1/embeddings", b"{}"), ("/v1/models", None)])
+def test_openais_routes_are_no_way_round(restricted, path, body):
+    assert restricted.request(path, body).status == 403
+
+
 @pytest.mark.parametrize("api", APIS)
 def test_grpc_methods_need_their_metadata(restricted, api):
     with grpc.insecure_channel(restricted.grpc) as channel:

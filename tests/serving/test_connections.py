@@ -181,9 +181,9 @@ def test_a_body_in_very_many_chunks(server, chunks, status):
 
 
 def test_a_client_that_asks_before_it_sends(server):
-    head = f"POST /v2/models/echo/infer HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {len(BODY)}"
+    head = "POST /v2/models/echo/infer HTTP/1.1\r\nExpect: 100-continue"
     with connect(server.http) as connection, connection.makefile("rb") as incoming:
-        connection.sendall(f"{head}\r\n\r\n".encode())
+        connection.sendall(f"{head}\r\nContent-Length: {len(BODY)}\r\n\r\n".encode())
         assert incoming.readline() + incoming.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
         connection.sendall(BODY)
         assert incoming.readline() == b"HTTP/1.1 200 OK\r\n"
@@ -263,16 +263,16 @@ def test_a_deadline_holds_though_the_client_never_cancels(wire, notes):
 
 
 def test_a_peer_that_answers_no_ping_is_dropped(start):
-    with start("--grpc-keepalive-time=50", "--grpc-keepalive-timeout=50") as server:
-        with Http2(server.grpc) as client:
-            assert PING in [kind for kind, _, _ in client.frames()]
+    flags = ["--grpc-keepalive-time=50", "--grpc-keepalive-timeout=50"]
+    with start(*flags) as server, Http2(server.grpc) as client:
+        assert PING in [kind for kind, _, _ in client.frames()]
 
 
 def test_a_connection_is_retired_at_its_age(start):
-    with start("--grpc-max-connection-age=100", "--grpc-max-connection-age-grace=100") as server:
-        with Http2(server.grpc) as client:
-            client.call(1)
-            assert GOAWAY in [kind for kind, _, _ in client.frames()]
+    flags = ["--grpc-max-connection-age=100", "--grpc-max-connection-age-grace=100"]
+    with start(*flags) as server, Http2(server.grpc) as client:
+        client.call(1)
+        assert GOAWAY in [kind for kind, _, _ in client.frames()]
 
 
 def test_deadlines_that_race_with_replies(despina_bin, tmp_path):
@@ -346,6 +346,23 @@ def test_idle_connections_do_not_delay_a_stop(start):
         for protocol in ["http", "grpc"]:
             assert held.enter_context(server.client(protocol)).is_server_live()
         server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_stop_waits_for_a_reply_that_is_still_being_read(start):
+    data = np.arange(8 << 20, dtype=np.float32).tobytes()
+    tensor = {"name": "x", "datatype": "FP32", "shape": [1, 8 << 20]}
+    tensor["parameters"] = {"binary_data_size": len(data)}
+    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+    with start("--exit-timeout-secs=600") as server:
+        connection = http.client.HTTPConnection(server.http, timeout=PATIENCE)
+        with contextlib.closing(connection), connect(server.http) as idle:
+            headers = {"Inference-Header-Content-Length": len(head)}
+            connection.request("POST", "/v2/models/model/infer", head + data, headers)
+            reply = connection.getresponse()
+            server.process.terminate()
+            assert idle.recv(1) == b""
+            assert reply.read().endswith(data)
         assert server.process.wait(PATIENCE) == 0
 
 

@@ -143,7 +143,7 @@ def test_what_cannot_be_registered(client, protocol, memory, tmp_path):
     link.symlink_to(outside)
     try:
         for key, size, offset, cause in [
-            (f"{memory.name}-absent", 8, 0, "No such file"),
+            (f"{memory.name}-absent", 8, 0, "must share /dev/shm"),
             (f"../..{outside}", 8, 0, "cannot open"),
             (link.name, 8, 0, "cannot open"),
             ("a\0b", 8, 0, "cannot open"),

@@ -7,7 +7,7 @@ import grpc
 import numpy as np
 import pytest
 from python_models import serve_python
-from serving_harness import PATIENCE, wait_until
+from serving_harness import ECHO, PATIENCE, add_model, serve, wait_until
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from wire_models import ENDLESS, inputs, refused, request
 
@@ -110,10 +110,17 @@ def test_replies_keep_their_requests_order_unless_the_model_is_decoupled(wire, n
         assert [next(call).infer_response.id for _ in range(3)] == ["slow", "quick", "wrong"]
 
 
-def test_more_requests_than_a_queue_holds_wait_and_are_all_answered(wire):
-    values = np.arange(12_000, dtype=np.float32).reshape(-1, 1, 1)
-    replies = exchange(wire, [request("echo", x) for x in values])
-    found = b"".join(reply.infer_response.raw_output_contents[0] for reply in replies)
+def test_more_requests_than_a_queue_holds_wait_and_are_all_answered(despina_bin, tmp_path):
+    waiting = "max_batch_size: 20000 dynamic_batching { max_queue_delay_microseconds: 3600000000 }"
+    add_model(tmp_path, "m", ECHO, waiting)
+    values = np.arange(10_100, dtype=np.float32).reshape(-1, 1, 1)
+    flags = ["--model-repository", tmp_path, "--model-control-mode=explicit", "--load-model=m"]
+    with serve(despina_bin, *flags) as server, server.stub() as stub:
+        call = stub.ModelStreamInfer(request("m", x) for x in values)
+        wait_until(lambda: server.metric("pending_request_count", "m") == 8192)
+        with server.client("http") as client:
+            client.load_model("m", config="{}")
+        found = b"".join(reply.infer_response.raw_output_contents[0] for reply in call)
     assert found == values.tobytes()
 
 
