@@ -17,3 +17,11 @@ def test_a_worker_that_dies_is_replaced(run):
 def test_a_slow_load_holds_up_no_probe_or_request(run):
     status = run("python.cpp", "slow_loads", "add_sub negate").status("loading")
     assert status.model_status["negate"].version_status[1].ready_state == MODEL_LOADING
+
+
+def test_a_call_to_another_model_is_traced(run):
+    run("python.cpp", "calls", "relay negate")
+
+
+def test_a_callback_may_end_its_worker(run):
+    run("python.cpp", "reentry", "negate")

@@ -97,6 +97,7 @@ OTHER_CONFIGS = {
           input_map { key: "a" value: "copy" } input_map { key: "b" value: "b" }
           output_map { key: "sum" value: "total" } } ] }""",
     "negate": PYTHON,
+    "relay": PYTHON,
     "decoupled": PYTHON + "model_transaction_policy { decoupled: true }",
 }
 # It ends its process when an input starts with 0.
@@ -116,6 +117,18 @@ class TritonPythonModel:
             os._exit(3)
         return [pb.InferenceResponse([pb.Tensor("y", -x)]) for x in arrays]
 """
+RELAY = """import triton_python_backend_utils as pb
+
+class TritonPythonModel:
+    def execute(self, requests):
+        calls = [
+            pb.InferenceRequest(model_name="negate", inputs=r.inputs(),
+                                requested_output_names=["y"], trace=r.trace())
+            for r in requests
+        ]
+        return [pb.InferenceResponse(call.exec().output_tensors()) for call in calls]
+"""
+PROGRAMS = {"negate": NEGATE, "decoupled": NEGATE, "relay": RELAY}
 
 
 def add_models(repository, *names):
@@ -130,5 +143,5 @@ def add_models(repository, *names):
         if name == "add_sub":
             add_model(repository, name, ADD_SUB, version=2)
             (folder / "labels.txt").write_text("zero\none\ntwo\n")
-        elif name in ["negate", "decoupled"]:
-            (folder / "1/model.py").write_text(NEGATE)
+        elif name in PROGRAMS:
+            (folder / "1/model.py").write_text(PROGRAMS[name])

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "client.hpp"
+#include "tracer.hpp"
 
 const Floats NEGATED = {-1, -7, -3, -5};
 
@@ -77,4 +78,38 @@ static void slow_loads() {
     CHECK(kill(first, 0) == -1);
 }
 
-MAIN(SCENARIO(two_servers), SCENARIO(deaths), SCENARIO(slow_loads))
+// `relay` calls `negate`.
+static void calls() {
+    Server server{"relay", "negate"};
+    Allocator allocator;
+    Tracer tracer(TRTSERVER_TRACE_LEVEL_MIN);
+    Provider provider = one_row(server, "relay", A);
+    CHECK(infer(server, provider, allocator, tracer.manager()).values("y") == NEGATED);
+    CHECK(tracer.released.size() == 2 && tracer.released[0].model == "negate");
+    CHECK(tracer.released[0].parent == tracer.released[1].id);
+}
+
+// A callback ends the model whose answer it was given, and then the server.
+static void reentry() {
+    Server server{"negate"};
+    Allocator allocator;
+    Provider provider = one_row(server, "negate", A);
+    const pid_t first = worker();
+    std::promise<void> finished;
+    Gate gate(server, provider, allocator, [&] {
+        provider.reset();
+        OK(TRTSERVER_ServerUnloadModel(server, "negate"));
+        OK(TRTSERVER_ServerLoadModel(server, "negate"));
+        server.reset();
+        finished.set_value();
+    });
+    gate.opened.set_value();
+    finished.get_future().get();
+    CHECK(worker() != first);
+    while (!kill(first, 0) || !kill(worker(), 0)) {
+        pause_briefly();
+    }
+}
+
+MAIN(SCENARIO(two_servers), SCENARIO(deaths), SCENARIO(slow_loads), SCENARIO(calls),
+     SCENARIO(reentry))
