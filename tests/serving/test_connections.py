@@ -1,6 +1,7 @@
 """Ports and connections: addresses, limits, keepalive, and clients that leave or misbehave."""
 
 import contextlib
+import gzip
 import http.client
 import json
 import random
@@ -225,6 +226,33 @@ def test_grpc_messages_in_pieces_cut_short_or_garbled(server):
             client.send(DATA, END_STREAM * (index == len(message)), 7, bytes([byte]))
         reply = service_pb2.ModelInferResponse.FromString(client.reply()[5:])
     assert reply.raw_output_contents == [X.tobytes()]
+
+
+def test_grpc_replies_are_compressed_only_under_their_flag(server, wire):
+    for running, inflate in [(server, None), (wire, gzip.decompress)]:
+        with Http2(running.grpc) as client:
+            client.call(1, **{"grpc-accept-encoding": "identity,gzip"})
+            client.send(DATA, END_STREAM, 1, framed(request("echo", X)))
+            data = client.reply()
+        assert data[0] == bool(inflate)
+        reply = service_pb2.ModelInferResponse.FromString((inflate or bytes)(data[5:]))
+        assert reply.raw_output_contents == [X.tobytes()]
+
+
+def test_the_http_port_takes_http2(server):
+    with Http2(server.http) as client:
+        client.call(1, **{":path": "/v2/models/echo/infer"})
+        client.send(DATA, END_STREAM, 1, BODY)
+        body = next(payload for kind, _, payload in client.frames() if kind == DATA)
+    assert json.loads(body)["outputs"][0]["data"] == [1, 2]
+
+
+def test_headers_past_the_limit_over_http2(server):
+    with server.stub() as stub:
+        stub.ModelInfer(request("echo", X), metadata=[("large", "a" * 60_000)])
+        with pytest.raises(grpc.RpcError):
+            stub.ModelInfer(request("echo", X), metadata=[("large", "a" * 70_000)])
+    answers(server)
 
 
 def test_deeply_nested_protobuf_is_refused(server):

@@ -109,11 +109,12 @@ PLAIN = '{"inputs": [{"name": "x", "datatype": "FP32", "shape": [2, 2], "data": 
         PLAIN.replace("[1, 2, 3, 4]", "[" * 97 + "1, 2, 3, 4" + "]" * 97).encode(),
         codecs.BOM_UTF8 + json.dumps(json.loads(PLAIN), indent="\t").replace("\n", "\r\n").encode(),
         PLAIN.encode("utf-16"),
+        PLAIN.encode() + b"\0",
         json.dumps(json.loads(PLAIN), sort_keys=True).encode(),
         PLAIN.replace("{", '{"id": null, "parameters": null, "outputs": [], "new": {},').encode(),
         PLAIN.replace("{", '{"parameters": {"a": 1, "b": true, "c": "d", "e": 0.5},').encode(),
     ],
-    ids=["plain", "ragged", "deep", "notepad", "powershell", "data-first", "nulls", "parameters"],
+    ids=["plain", "ragged", "deep", "notepad", "powershell", "c", "sorted", "nulls", "parameters"],
 )
 def test_ways_of_writing_one_request(server, body):
     reply = server.request("/v2/models/echo/infer", body).json
@@ -121,6 +122,21 @@ def test_ways_of_writing_one_request(server, body):
         {"name": "y", "datatype": "FP32", "shape": [2, 2], "data": [1, 2, 3, 4]}
     ]
     assert "id" not in reply
+
+
+def test_tritons_other_words_for_numbers_that_are_not_finite(server):
+    body = PLAIN.replace("1, 2, 3, 4", "Inf, -Inf, -NaN, -Infinity").encode()
+    found = server.request("/v2/models/echo/infer", body).json["outputs"][0]["data"]
+    np.testing.assert_array_equal(found, [np.inf, -np.inf, np.nan, -np.inf])
+
+
+def test_a_spare_raw_entry_that_is_empty_is_passed_over(server):
+    tensor, data = {"name": "x", "datatype": "FP32", "shape": [1, 1]}, np.float32(3).tobytes()
+    fields = {"model_name": "echo", "inputs": [tensor], "raw_input_contents": [data, b""]}
+    with server.stub() as stub:
+        assert stub.ModelInfer(service_pb2.ModelInferRequest(**fields)).raw_output_contents == [
+            data
+        ]
 
 
 @pytest.mark.parametrize("padding", range(4))

@@ -159,6 +159,8 @@ def typed(datatype, **contents):
         ({"inputs": typed("INT8", int_contents=[1]), "raw_input_contents": [b"1"]}, "both"),
         ({"inputs": typed("INT8"), "raw_input_contents": [b"1", b"2"]}, "2 entries for 1 inputs"),
         ({"parameters": {"triton_a": {"bool_param": True}}}, "reserved"),
+        ({"inputs": typed("INT8") * 2, "raw_input_contents": [b"1"]}, "1 entries for 2 inputs"),
+        ({"parameters": {"sequence_id": {"int64_param": -1}}}, "0 or more"),
         ({"parameters": {"empty": {}}}, "'empty' has no value"),
         ({"model_version": "latest"}, "'latest' is not a number"),
         ({"outputs": [{}] * 70_000}, "the limit is 65536"),

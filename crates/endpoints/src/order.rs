@@ -64,8 +64,7 @@ impl Order {
                 )),
             }
         };
-        tensor.data =
-            { read }().map_err(|e| e.at(format_args!("input {}", Quoted(&tensor.name))))?;
+        tensor.data = read().map_err(|e| e.at(format_args!("input {}", Quoted(&tensor.name))))?;
         self.request.inputs.push(tensor);
         Ok(())
     }

@@ -60,7 +60,7 @@ fn add_inputs(
     let is_in_message = |input: &&Input| !input.parameters.contains_key("shared_memory_region");
     let (expected, found) = (inputs.iter().filter(is_in_message).count(), raw.len());
     require!(
-        found == 0 || found == expected,
+        found == 0 || raw.get(expected..).is_some_and(|spare| spare.iter().all(Bytes::is_empty)),
         "raw_input_contents has {found} entries for {expected} inputs; give it all or none"
     );
     let mut raw = raw.into_iter();

@@ -7,9 +7,15 @@ use despina::DType;
 use despina_serving::{Quoted, Result, datatype, failure, require, strings};
 use serde::Serialize;
 
-/// JSON has no such numbers, but Triton and Python read and write these words.
-pub(super) const NON_FINITE: [(&str, f32); 3] =
-    [("NaN", f32::NAN), ("Infinity", f32::INFINITY), ("-Infinity", f32::NEG_INFINITY)];
+/// JSON has no such numbers, but Triton reads these words. Each comes before any that starts it.
+pub(super) const NON_FINITE: [(&str, f32); 6] = [
+    ("NaN", f32::NAN),
+    ("-NaN", f32::NAN),
+    ("Infinity", f32::INFINITY),
+    ("-Infinity", f32::NEG_INFINITY),
+    ("Inf", f32::INFINITY),
+    ("-Inf", f32::NEG_INFINITY),
+];
 
 /// As in Triton, 16-bit floats travel only in binary.
 pub(super) fn fits_json(dtype: DType) -> bool {

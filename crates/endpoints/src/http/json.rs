@@ -26,12 +26,13 @@ impl<'a> Text<'a> {
         require!(!is_malformed, "the request's JSON is not UTF-8{BINARY_HINT}");
         let is_plain = count(&text, |byte| matches!(byte, b'[' | b'{' | b':')) <= MAX_DEPTH
             && !text.contains("NaN")
-            && !text.contains("Infinity");
+            && !text.contains("Inf");
         Ok(Self(if is_plain { text } else { examine(&text)?.map_or(text, Cow::Owned) }))
     }
 
     pub fn parse<'b, T: Deserialize<'b>>(&'b self) -> Result<T> {
-        serde_json::from_str(&self.0).map_err(|error| self.explain(&error))
+        // Triton lets a C client send its string's terminator along.
+        serde_json::from_str(self.0.trim_end_matches('\0')).map_err(|error| self.explain(&error))
     }
 
     /// For a body that may be left out.
