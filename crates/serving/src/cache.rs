@@ -48,13 +48,15 @@ impl Cache {
 }
 
 impl Share {
-    /// Covers all that a model can see of a checked request, but for its id.
-    pub fn key(&self, request: &Request, outputs: &[usize]) -> Key {
+    /// Covers all that a model can see of a checked request, but for its id. `steps` tells
+    /// apart the loads of an ensemble's steps, which change while the ensemble stays.
+    pub fn key(&self, request: &Request, outputs: &[usize], steps: &[u64]) -> Key {
         let mut hasher = blake3::Hasher::new();
         let mut field = |bytes: &[u8]| {
             hasher.update(&bytes.len().to_le_bytes()).update(bytes);
         };
         field(bytemuck::cast_slice(outputs));
+        field(bytemuck::cast_slice(steps));
         field(&request.inputs.len().to_le_bytes());
         // An input's name fixes its type.
         for input in &request.inputs {

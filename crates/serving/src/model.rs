@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ use crate::{example, failure, warmup};
 
 /// One version of one model. It takes requests for as long as it is held, even once it is unloaded.
 pub struct Model {
+    /// Differs from that of every other load.
+    serial: u64,
     kind: Kind,
     config: ModelConfig,
     served: Arc<Served>,
@@ -83,7 +85,9 @@ impl Model {
             (served, Runner::Instances(instances), is_fallback)
         };
         let embedder = embedding::load(loading, &served.signature);
+        static LOADS: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
+            serial: LOADS.fetch_add(1, Ordering::Relaxed),
             kind: loading.kind,
             config: loading.config.clone(),
             served,
@@ -211,7 +215,7 @@ impl Model {
         if origin == Origin::Client && !may_finish {
             context.check_running().inspect_err(|error| responder.refuse(error))?;
         }
-        if responder.try_cache(&request) {
+        if responder.try_cache(&request, || self.steps().iter().map(|step| step.serial).collect()) {
             return Ok(());
         }
         let job = Job::new(request, responder);
@@ -275,6 +279,14 @@ impl Model {
 
     pub(crate) fn folder_path(&self) -> &Path {
         &self.folder.path
+    }
+
+    /// The models that an ensemble now calls, and those that they call.
+    pub(crate) fn steps(&self) -> Vec<Arc<Self>> {
+        match &self.runner {
+            Runner::Ensemble(ensemble) => ensemble.steps(),
+            Runner::Instances(_) => Vec::new(),
+        }
     }
 
     pub(crate) fn shared_statistics(&self) -> Arc<Statistics> {

@@ -151,11 +151,11 @@ impl Responder {
     }
 
     /// Answers from the cache and returns true, or else has the answer stored when it comes.
-    pub fn try_cache(&self, request: &Request) -> bool {
+    pub fn try_cache(&self, request: &Request, steps: impl FnOnce() -> Vec<u64>) -> bool {
         let cache = self.served.cache.as_ref().filter(|_| self.origin != Origin::Server);
         // Behind an ensemble, a sequence may have state.
         let Some(cache) = cache.filter(|_| request.sequence.id.is_none()) else { return false };
-        let key = cache.key(request, &self.checked.outputs);
+        let key = cache.key(request, &self.checked.outputs, &steps());
         let (found, mut progress) = (cache.get(&key), self.progress.lock());
         let Some(response) = found else {
             progress.cache_key = Some(key);

@@ -12,7 +12,7 @@ use self::flow::Flow;
 use self::pipeline::Pipeline;
 use crate::backend::Loading;
 use crate::job::Job;
-use crate::{Result, Signature, failure};
+use crate::{Model, Result, Signature, failure, require};
 
 pub(crate) struct Ensemble(Arc<Pipeline>);
 
@@ -23,7 +23,29 @@ impl Ensemble {
         if pipeline.is_decoupled {
             loading.config.model_transaction_policy.get_or_insert_default().decoupled = true;
         }
-        Ok(Self(Arc::new(pipeline)))
+        let ensemble = Self(Arc::new(pipeline));
+        ensemble.refuse_cycle(loading)?;
+        Ok(ensemble)
+    }
+
+    /// A reload can close a circle among ensembles that were each sound when they were loaded.
+    fn refuse_cycle(&self, loading: &Loading) -> Result<()> {
+        let (name, steps) = (&loading.config.name, self.steps());
+        let is_namesake = |model: &Arc<Model>| {
+            let is_elsewhere = model.folder_path() != loading.folder.path;
+            model.name() == name && loading.context.settings.namespacing && is_elsewhere
+        };
+        let configs = steps.iter().map(|model| model.config()).chain([&loading.config]);
+        let mut called = configs.filter_map(|config| config.ensemble()).flat_map(|e| &e.step);
+        let is_called = called.any(|step| step.model_name == *name);
+        require!(!is_called || steps.iter().any(is_namesake), "the ensemble contains itself");
+        Ok(())
+    }
+
+    /// The models that it now calls, and those that they call.
+    pub fn steps(&self) -> Vec<Arc<Model>> {
+        let models = self.0.steps.iter().filter_map(|step| step.model().ok());
+        models.flat_map(|model| [model.steps(), vec![model]].concat()).collect()
     }
 
     /// `under_way` counts the ensemble's requests, this one too.

@@ -31,6 +31,8 @@ pub(crate) struct Repository {
     pub(super) catalog: RwLock<Catalog>,
     /// One change to a model at a time.
     turns: Mutex<BTreeMap<Id, Arc<Mutex<()>>>>,
+    /// One ensemble at a time, or two could each come to contain the other.
+    pub(super) ensemble_turn: Mutex<()>,
     /// Every model, served or not, until its back end has ended.
     pub(super) running: Mutex<Vec<(Weak<Model>, Arc<Closure>)>>,
 }
@@ -41,6 +43,7 @@ impl Repository {
             context,
             catalog: <_>::default(),
             turns: <_>::default(),
+            ensemble_turn: <_>::default(),
             running: <_>::default(),
         })
     }

@@ -84,14 +84,13 @@ impl Repository {
         }
         let plan =
             folder.and_then(|folder| Plan::read(&id.name, folder, order.config.take(), settings));
-        // An ensemble's failure may lie with its steps, so the same files are worth another try.
-        let is_retried = plan.as_ref().is_ok_and(|plan| plan.config.ensemble().is_some());
+        let is_ensemble = plan.as_ref().is_ok_and(|plan| plan.config.ensemble().is_some());
         // Before taking this model's turn, so that no thread ever holds two.
         let plan =
             plan.and_then(|plan| self.load_steps(&order, &plan.config, found).map(|()| plan));
 
         let turn = self.turn(id);
-        let _turn = turn.lock();
+        let _turns = (turn.lock(), is_ensemble.then(|| self.ensemble_turn.lock()));
         if let Some(outcome) = self.earlier_outcome(&order, fingerprint.as_ref()) {
             return outcome;
         }
@@ -116,7 +115,8 @@ impl Repository {
                 })?;
             Ok((models, plan.folder))
         });
-        let files = fingerprint.filter(|_| outcome.is_ok() || !is_retried);
+        // An ensemble's failure may lie with its steps, so the same files are worth another try.
+        let files = fingerprint.filter(|_| outcome.is_ok() || !is_ensemble);
         self.record(id, outcome, files)
     }
 
