@@ -156,4 +156,4 @@ def test_a_models_thread_count_limits_its_share_of_the_cores(start, tmp_path, co
     with start() as caller:
         assert caller.infer("m", {"x": np.ones((500, 500), np.float32)})["y"].min() == 500
         tasks = Path(f"/proc/{caller.server.process.pid}/task").glob("*/comm")
-        assert any("despina-worker" in name.read_text() for name in tasks) == has_pool
+        assert any("despina-compute" in name.read_text() for name in tasks) == has_pool
