@@ -71,6 +71,7 @@ def test_the_batch_axis(start, tmp_path, graph, config, max_batch_size, shape):
     ],
 )
 def test_reshape(start, tmp_path, graph, config, name, sent, seen, returned):
+    """triton-inference-server/server#4820 is the second case: the model gets a true scalar."""
     add_model(tmp_path, "m", graph, config)
     x = np.arange(4, 4 + np.prod(sent), dtype=np.float32)
     expected = expected_outputs(graph, {name: x.reshape(seen)})["y"]
@@ -88,6 +89,7 @@ def test_only_listed_outputs_are_served(start, tmp_path):
 
 
 def test_rows_beyond_the_batch_are_an_error_and_not_cut_off(start, tmp_path):
+    """triton-inference-server/server#3833"""
     add_model(tmp_path, "m", "g (float[N,2] x) => (float[M,2] y) { y = Concat<axis=0>(x, x) }")
     with (
         start() as server,
@@ -130,6 +132,7 @@ def test_the_forms_of_a_model_file(start, despina_bin, tmp_path):
 
 
 def test_links_are_followed_and_clutter_is_passed_over(despina_bin, tmp_path):
+    """triton-inference-server/server#3786"""
     real = tmp_path / "real"
     add_model(tmp_path / "elsewhere", "m", ECHO)
     for folder in [".ipynb_checkpoints", "__MACOSX", "../elsewhere/m/.ipynb_checkpoints"]:
