@@ -42,9 +42,13 @@ RAGGED_CONFIG = (
     )
 )
 # Right for one row alone, as many an exported model is though its first axis is open.
-ONE_ROW = "g (float[N,2] x) => (float[M,2] y) { y = ReduceSum(x, first) }".replace(
-    "{ y", "<int64[1] first = {0}> { y"
-)
+ONE_ROW = """g (float[N,2] x) => (float[N,2] y) <int64[1] first = {0}> {
+    row = ReduceSum(x, first)
+    same = Equal(row, row)
+    flags = Squeeze(same, first)
+    ones = Cast<to = 7>(flags)
+    y = Tile(row, ones)
+}"""
 
 
 @pytest.fixture(scope="module")

@@ -145,6 +145,7 @@ def test_preserve_ordering(start, tmp_path, preserve, order):
             x = tritonclient.grpc.InferInput("x", [1, 1], "INT32")
             client.async_stream_infer("m", [x.set_data_from_numpy(item(value)["x"])])
         wait_until(lambda: caller.server.metric("request_success", "m") == 1)
+        wait_until(lambda: preserve == "true" or not answers.empty())
         probe.release()
         assert [answers.get(timeout=PATIENCE) for _ in order] == order
 
