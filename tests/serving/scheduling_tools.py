@@ -1,6 +1,7 @@
 """Requests that overlap, and a model that waits to be released and says how it was batched."""
 
 import contextlib
+import sys
 
 import grpc
 import numpy as np
@@ -90,7 +91,9 @@ class Caller:
 @contextlib.contextmanager
 def calling(program, repository, *flags):
     with (
-        serve(program, "--model-repository", repository, *flags) as server,
+        serve(
+            program, "--model-repository", repository, "--python", sys.executable, *flags
+        ) as server,
         server.stub() as stub,
     ):
         yield Caller(server, stub)
