@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from python_models import add_python_model
 from refused_models import FALLBACK, INVERSE, LIBRARY, add_refused
 from serving_harness import ADD_SUB, ECHO, LOOKUP, NETWORK, PATIENCE, add_model
 from text_models import TOKENIZER, USUAL_SETTINGS, network, write_files
@@ -121,6 +122,14 @@ def test_python_models_are_started(despina_bin, tmp_path):
     assert report.sections["whole, version 1"] == "will load (python)"
     assert "absent_package" in report.sections["needy"]
     assert report.status == 1 and "hello" not in report.text
+
+
+def test_a_python_model_may_load_others_when_all_are_named(despina_bin, tmp_path):
+    add_model(tmp_path, "echo", ECHO)
+    add_python_model(tmp_path, "loader", "def initialize(self, args): pb_utils.load_model('echo')")
+    assert Report(despina_bin, tmp_path, "--python", sys.executable).status == 1
+    report = Report(despina_bin, tmp_path, "--python", sys.executable, "--load-model=*")
+    assert report.summary.startswith("will load: 2; will not load: 0")
 
 
 def test_a_check_that_cannot_be_made_fails_with_the_cause(despina_bin, mixed, tmp_path):

@@ -360,6 +360,28 @@ def test_a_call_under_way_at_sigterm_is_finished(despina_bin, tmp_path):
         assert server.process.wait(PATIENCE) == 0
 
 
+def test_the_routes_are_restricted_with_their_apis(despina_bin, tmp_path):
+    files = {"1/model.onnx": network(), "tokenizer.json": TOKENIZER.to_str()}
+    write_files(tmp_path / "m", USUAL_SETTINGS | files)
+    flags = ["inference:authorization=Bearer embeds", "metadata:authorization=Bearer lists"]
+    calls = [
+        ("embeds", lambda client: client.embeddings.create(model="m", input="sun").model),
+        ("lists", lambda client: client.models.list().data[0].id),
+        ("lists", lambda client: client.models.retrieve("m").id),
+    ]
+    flags = [f"--http-restricted-api={flag}" for flag in flags]
+    with (
+        serve(despina_bin, "--model-repository", tmp_path, *flags) as server,
+        client_of(server) as client,
+    ):
+        for key, call in calls:
+            assert call(client.with_options(api_key=key)) == "m"
+            for other in {"embeds", "lists", "wrong"} - {key}:
+                with pytest.raises(openai.PermissionDeniedError) as caught:
+                    call(client.with_options(api_key=other))
+                assert caught.value.type == "invalid_request_error"
+
+
 def test_a_call_is_traced_once(despina_bin, tmp_path):
     write_files(tmp_path, {"net.onnx": network(), "tokenizer.json": TOKENIZER.to_str()})
     trace = tmp_path / "trace.json"

@@ -53,6 +53,25 @@ SCALED = """g (float[3,3] x, float scale) => (float[3,3] y, float total) {
 UNRANKED = "g (float[] x) => (float[] y) { y = com.microsoft.Inverse(x) }"
 UNRANKED_CONFIG = """input { name: "x" data_type: TYPE_FP32 dims: [1, 3, 3] }
     output { name: "y" data_type: TYPE_FP32 dims: [1, 3, 3] }"""
+# Gives the inverse of a running sum.
+RUNNING = """g (float[N,1,1] x, float[N,1,1] old) => (float[N,1,1] y, float[N,1,1] new) {
+    new = Add(old, x)
+    y = com.microsoft.Inverse(new)
+}"""
+RUNNING_CONFIG = """max_batch_size: 2
+    input { name: "x" data_type: TYPE_FP32 dims: [1, 1] }
+    output { name: "y" data_type: TYPE_FP32 dims: [1, 1] }
+    sequence_batching { max_sequence_idle_microseconds: 600000000
+        state { input_name: "old" output_name: "new" data_type: TYPE_FP32 dims: [1, 1] } }"""
+PIPELINE = """platform: "ensemble"
+    input { name: "x" data_type: TYPE_FP32 dims: [1, 3, 3] }
+    output { name: "y" data_type: TYPE_FP32 dims: [1, 3, 3] }
+    ensemble_scheduling { step [
+        { model_name: "inverse" model_version: -1
+          input_map { key: "x" value: "x" } output_map { key: "y" value: "inverted" } },
+        { model_name: "negate" model_version: -1
+          input_map { key: "x" value: "inverted" } output_map { key: "y" value: "y" } }
+    ] }"""
 GATHERS = "max_batch_size: {} dynamic_batching {{ max_queue_delay_microseconds: 600000000 }}"
 
 
@@ -87,6 +106,9 @@ def server(despina_bin, tmp_path_factory):
     add_refused(repository, "instances", INVERSE, "instance_group { count: 3 }")
     add_refused(repository, "types", EVERY_TYPE)
     add_refused(repository, "lookup", LOOKUP, GATHERS.format(2))
+    add_refused(repository, "running", RUNNING, RUNNING_CONFIG)
+    add_model(repository, "negate", "g (float[N,3,3] x) => (float[N,3,3] y) { y = Neg(x) }")
+    write_files(repository / "pipeline", {"config.pbtxt": PIPELINE})
     add_refused(repository, "scaled", SCALED)
     add_refused(repository, "unranked", UNRANKED, UNRANKED_CONFIG)
     files = {"1/model.onnx": refused_network(), "tokenizer.json": TOKENIZER.to_str()}
@@ -158,6 +180,20 @@ def test_a_bad_request_does_not_fail_its_batch_mate(server):
         with pytest.raises(InferenceServerException, match="ONNX Runtime.*out of") as error:
             bad.result()
     assert error.value.status() == "400"
+
+
+def test_each_sequence_keeps_its_own_state(server):
+    def step(sequence, value, **flags):
+        x = np.full((1, 1, 1), value, np.float32)
+        return server.infer("grpc", "running", {"x": x}, sequence_id=sequence, **flags)["y"].item()
+
+    found = [step(1, 1, sequence_start=True), step(2, 8, sequence_start=True), step(1, 3)]
+    found += [step(2, 8, sequence_end=True), step(1, 4, sequence_end=True)]
+    assert found == [1, 1 / 8, 1 / 4, 1 / 16, 1 / 8]
+
+
+def test_an_ensemble_joins_a_refused_model_to_one_on_the_engine(server):
+    assert_inverse(-server.infer("http", "pipeline", FEEDS)["y"], FEEDS["x"])
 
 
 def test_a_refused_model_makes_embeddings(server):
