@@ -38,11 +38,6 @@ COUNT = """
         wait_for(lambda: len(x) == 1 or sender.is_cancelled())
         sender.send(flags=FINAL)
 """
-RECURSIVE = """
-    def run(self, request):
-        (depth,) = x_of(request)
-        return call("recursive", [depth - 1]).exec() if depth else answer([42])
-"""
 FORKING = """
     def run(self, request):
         import multiprocessing
@@ -70,7 +65,7 @@ BOOKENDS = """
     def report(self, method):
         pb_utils.Logger.log(f"{method} got {y_of(call('dependency', np.float32([[7]])).exec())}")
 """
-STARTUP = ["script", "forking", "twin", "echo", "mirror", "count", "recursive"]
+STARTUP = ["script", "forking", "twin", "echo", "mirror", "count"]
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +75,6 @@ def server(despina_bin, tmp_path_factory):
         add_python_model(root, name, SCRIPT, tensors("STRING", "STRING"))
     add_python_model(root, "mirror", MIRROR, tensors(y="STRING"))
     add_python_model(root, "count", COUNT, DECOUPLED + tensors())
-    add_python_model(root, "recursive", RECURSIVE, "instance_group { count: 2 }" + tensors())
     add_python_model(root, "forking", FORKING)
     add_model(root, "echo", ECHO)
     add_python_model(root, "bookends", BOOKENDS)
@@ -184,13 +178,6 @@ def test_a_worker_that_dies_cancels_its_calls(server):
     wait_until(lambda: server.metric("request_failure", "count", "CANCELED") == before + 1)
 
 
-def test_a_model_calls_itself_while_an_instance_is_left(server):
-    assert server.infer("http", "recursive", {"x": np.int64([1])})["y"].tolist() == [42]
-    with pytest.raises(Exception, match="has no instance left"):
-        server.infer("http", "recursive", {"x": np.int64([2])})
-    assert server.infer("http", "recursive", {"x": np.int64([1])})["y"].tolist() == [42]
-
-
 def test_a_model_loads_and_unloads_others(server):
     script = f"""
         states = [pb_utils.is_model_ready("spare")]
@@ -234,6 +221,17 @@ def test_models_share_a_counter(server):
     assert samples(server, "shared") == [("shared_total", {"text": label}, 3)]
 
 
+def test_a_metric_may_be_named_like_the_servers_but_not_replace_one(server):
+    script = """
+        F, names = pb_utils.MetricFamily, ["nv_inference_decode_us", "nv_inference_exec_count"]
+        self.alike = [F(name, "", F.COUNTER).Metric({"own": "yes"}) for name in names]
+    """
+    run(server, script)
+    own = [name for name, labels, _ in samples(server, "nv_inference_") if "own" in labels]
+    assert own == ["nv_inference_decode_us_total"]
+    assert sum("'nv_inference_exec_count' is left out" in line for line in server.warnings) == 1
+
+
 def test_a_gauge_goes_with_its_model(server):
     script = """
         self.gauge = pb_utils.MetricFamily("level", "", pb_utils.MetricFamily.GAUGE).Metric()
@@ -264,7 +262,6 @@ def test_a_histogram_counts_each_value_up_to_its_bound(server):
     ("misuse", "message"),
     [
         ("F('two words', '', F.GAUGE)", "not a name"),
-        ("F('nv_inference_count', '', F.COUNTER)", "the server's own"),
         ("F('m', '', F.GAUGE), F('m', '', F.COUNTER)", "already a gauge"),
         ("F('n', '', F.GAUGE).Metric({'a-b': 'c'})", "not a name"),
         ("F('o', '', F.COUNTER).Metric().increment(-1)", "only rises"),

@@ -2,9 +2,9 @@
 //!
 //! All who name a family or a series share it, and it is reported for as long as one holds it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -13,9 +13,6 @@ use crate::{Quoted, Result, require};
 
 /// In one family.
 const MAX_SERIES: usize = 100_000;
-/// A second family of one name would make Prometheus refuse the whole page.
-const RESERVED: [&str; 6] =
-    ["nv_inference_", "nv_model_load_", "nv_cache_", "nv_cpu_", "nv_pinned_", "despina_"];
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
@@ -45,6 +42,7 @@ pub(crate) struct Family {
     help: String,
     kind: Kind,
     series: Mutex<BTreeMap<Labels, Weak<Series>>>,
+    clash_warning: Once,
 }
 
 pub(crate) struct Series {
@@ -75,8 +73,6 @@ impl CustomMetrics {
     pub fn family(&self, name: &str, help: &str, kind: Kind) -> Result<Arc<Family>> {
         let quoted = Quoted(name);
         require!(is_name(name, "_:"), "{quoted} is not a name that Prometheus allows a metric");
-        let is_reserved = RESERVED.iter().any(|prefix| name.starts_with(prefix));
-        require!(!is_reserved, "{quoted} starts as the server's own metrics do");
         let mut families = self.families.lock();
         families.retain(|_, family| family.strong_count() > 0);
         if let Some(family) = families.get(name).and_then(Weak::upgrade) {
@@ -84,15 +80,32 @@ impl CustomMetrics {
             return Ok(family);
         }
         let (name, help) = (name.to_owned(), help.to_owned());
-        let family = Arc::new(Family { name, help, kind, series: Mutex::default() });
+        let (series, clash_warning) = (Mutex::default(), Once::new());
+        let family = Arc::new(Family { name, help, kind, series, clash_warning });
         families.insert(family.name.clone(), Arc::downgrade(&family));
         Ok(family)
     }
 
-    /// Appends every family, in Prometheus's text format.
+    /// Appends every family to the server's own, in Prometheus's text format.
     pub fn render(&self, text: &mut String) {
         let families: Vec<_> = self.families.lock().values().filter_map(Weak::upgrade).collect();
-        families.iter().for_each(|family| family.render(text));
+        if families.is_empty() {
+            return;
+        }
+        let headings = text.lines().filter_map(|line| line.strip_prefix("# TYPE "));
+        let taken: BTreeSet<_> =
+            headings.filter_map(|heading| Some(heading.split_once(' ')?.0.to_owned())).collect();
+        for family in families {
+            // A second family of one name would make Prometheus refuse the whole page.
+            if taken.contains(&family.name) {
+                let name = Quoted(&family.name);
+                family.clash_warning.call_once(|| {
+                    log::warn!("a model's metric {name} is left out, as the server has that name");
+                });
+            } else {
+                family.render(text);
+            }
+        }
     }
 }
 
