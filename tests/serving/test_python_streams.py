@@ -1,11 +1,13 @@
 """Python models that give any number of responses, or that run a request more than once."""
 
+import grpc
 import numpy as np
 import pytest
 from python_models import DECOUPLED, add_python_model, serve_python, stream, tensors
-from serving_harness import wait_until
-from tritonclient.grpc import service_pb2
+from serving_harness import PATIENCE, wait_until
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
+from wire_models import request
 
 # Sends each element from a thread, after `execute` has returned. A negative one is an error.
 SPREAD = """
@@ -18,6 +20,23 @@ SPREAD = """
         for value in x:
             error = pb_utils.TritonError("a negative element") if value < 0 else None
             sender.send(answer([value], error=error))
+        sender.send(flags=FINAL)
+"""
+# Sends x[0] responses of 2 MiB from a thread. With none, it says how many have gone.
+TORRENT = """
+    sent = 0
+
+    def execute(self, requests):
+        (count,), sender = x_of(requests[0]), requests[0].get_response_sender()
+        if count:
+            threading.Thread(target=self.pour, args=[count, sender]).start()
+        else:
+            sender.send(answer([self.sent]), FINAL)
+
+    def pour(self, count, sender):
+        for index in range(count):
+            sender.send(answer(np.full(1 << 18, index)))
+            self.sent += 1
         sender.send(flags=FINAL)
 """
 # Answers nothing until two requests are under way in one instance.
@@ -99,6 +118,7 @@ def repository(tmp_path_factory):
     models = {"spread": SPREAD, "rendezvous": RENDEZVOUS, "endless": ENDLESS, "careless": CARELESS}
     for name, methods in models.items():
         add_python_model(root, name, methods, DECOUPLED + tensors())
+    add_python_model(root, "torrent", TORRENT, DECOUPLED + tensors())
     add_python_model(root, "countdown", COUNTDOWN, ITERATIVE)
     add_python_model(root, "double", SENDER)
     add_python_model(root, "patient", PATIENT)
@@ -119,6 +139,23 @@ def test_each_request_gets_its_own_responses_in_order(server):
         for name, x in inputs.items():
             talk.send("spread", np.int64(x), request_id=name)
         assert talk.rest(3) == {name: [[value] for value in x] for name, x in inputs.items()}
+
+
+def test_a_reader_that_is_behind_holds_back_only_its_own_responses(server):
+    def sent():
+        talk.send("torrent", np.int64([0]))
+        return talk.rest()[""][0][0]
+
+    # With the probe on, gRPC would widen its window and take the data in for the client.
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with grpc.insecure_channel(server.grpc, options) as channel, stream(server) as talk:
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        call = stub.ModelStreamInfer(iter([request("torrent", np.int64([100]))]), timeout=PATIENCE)
+        # The next passes the 128 MiB that may wait.
+        wait_until(lambda: sent() >= 63)
+        assert max(sent() for _ in range(50)) < 80
+        firsts = [np.frombuffer(r.infer_response.raw_output_contents[0], np.int64)[0] for r in call]
+    assert firsts == list(range(100))
 
 
 def test_responses_go_on_after_an_error(server):

@@ -58,6 +58,13 @@ LATE = """
     def finalize(self):
         note("finalized").touch()
 """
+UNENDING = """
+    def run(self, request):
+        return answer([os.getpid()])
+
+    def finalize(self):
+        time.sleep(600)
+"""
 POOL = """
     def run(self, request):
         import multiprocessing
@@ -175,6 +182,14 @@ def test_the_models_is_ready_decides_its_readiness(despina_bin, tmp_path):
         wait_until(lambda: is_ready(server))
 
 
+def test_a_model_may_use_the_name_is_ready_for_something_else(despina_bin, tmp_path):
+    members = {"flag": "is_ready = False", "helper": "def is_ready(self, sequence): return False"}
+    for name, member in members.items():
+        add_python_model(tmp_path, name, member)
+    with serve_python(despina_bin, tmp_path) as server:
+        assert server.request("/v2/health/ready").status == 200
+
+
 def test_two_servers_start_together_on_one_repository(despina_bin, tmp_path):
     """triton-inference-server/server#4145"""
     add_python_model(tmp_path, "m", MORTAL)
@@ -237,6 +252,20 @@ def test_an_unload_waits_for_responses_that_are_owed(despina_bin, tmp_path):
         wait_until((folder / "finalized").exists)
 
 
+def test_a_finalize_that_never_returns_is_cut_short(despina_bin, tmp_path):
+    for name in ["unloaded", "stopped"]:
+        add_python_model(tmp_path, name, UNENDING)
+    with serve_python(despina_bin, tmp_path, *EXPLICIT, "--exit-timeout-secs=1") as server:
+        unloaded, stopped = ask(server, model="unloaded"), ask(server, model="stopped")
+        assert server.request("/v2/repository/models/unloaded/unload", b"").status == 200
+        wait_until(lambda: "finalize: it did not return within 30s" in server.log)
+        assert not is_running(unloaded) and is_running(stopped)
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+        assert "'stopped' version 1: finalize" not in server.log
+    wait_until(lambda: not is_running(stopped))
+
+
 def test_a_model_may_use_multiprocessing(despina_bin, tmp_path):
     add_python_model(tmp_path, "m", POOL)
     with serve_python(despina_bin, tmp_path) as server:
@@ -256,22 +285,29 @@ def test_a_model_runs_in_its_own_environment(despina_bin, tmp_path):
     root, environment = tmp_path / "models", tmp_path / "my env"
     packages = make_environment(environment)
     (packages / "only_here.py").touch()
+    (environment / "etc/conda/activate.d").mkdir(parents=True)
+    (environment / "etc/conda/activate.d/gdal.sh").touch()
     (packages / "numpy.pth").write_text(str(Path(np.__file__).parent.parent))
     paths = {
         "folder": environment,
         "archive": "$$TRITON_MODEL_DIRECTORY/env.tar.gz",
+        "plain": "$$TRITON_MODEL_DIRECTORY/env.tar",
         "sharing": "$$TRITON_MODEL_DIRECTORY/../archive/env.tar.gz",
     }
     for name, path in paths.items():
         add_python_model(root, name, WHERE, environment_at(path) + tensors(y="STRING"))
-    with tarfile.open(root / "archive" / "env.tar.gz", "w:gz") as archive:
-        archive.add(environment, ".")
+    for file, mode in [("archive/env.tar.gz", "w:gz"), ("plain/env.tar", "w")]:
+        with tarfile.open(root / file, mode) as archive:
+            archive.add(environment, ".")
     with serve(despina_bin, "--model-repository", root, "--python", "/absent") as server:
-        folder, archive, sharing = (json.loads(ask(server, model=name)) for name in paths)
-        assert folder == str(environment) and archive == sharing != folder
+        folder, archive, plain, sharing = (json.loads(ask(server, model=name)) for name in paths)
+        assert folder == str(environment) and archive == sharing
+        assert len({folder, archive, plain}) == 3
+        warned = [line for line in server.warnings if "are not run ('gdal.sh')" in line]
+        assert len(warned) == len(paths)
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
-    assert not Path(archive).exists()
+    assert not Path(archive).exists() and not Path(plain).exists()
 
 
 def test_each_failure_to_load_names_its_cause(despina_bin, tmp_path):

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use despina_serving::{Error, Part, Response, Result, Ticket, failure};
+use despina_serving::{Error, Part, Response, Result, Ticket, failure, hold_back};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -157,8 +157,14 @@ impl<T> Drop for Sender<T> {
     }
 }
 
-impl<T> Shared<T> {
-    fn accept(&self, request: u64, turn: Option<u64>, message: Option<(T, usize)>, is_final: bool) {
+impl<T: Send + 'static> Shared<T> {
+    fn accept(
+        self: &Arc<Self>,
+        request: u64,
+        turn: Option<u64>,
+        message: Option<(T, usize)>,
+        is_final: bool,
+    ) {
         let mut state = self.state.lock();
         if let Some(message) = message {
             state.put(turn, message);
@@ -169,7 +175,16 @@ impl<T> Shared<T> {
         }
         state.wake_reader();
         // A thread that serves connections may be the very one that would make room.
-        while !is_final && state.ready_bytes > MAX_BYTES && Handle::try_current().is_err() {
+        if !is_final && state.ready_bytes > MAX_BYTES && Handle::try_current().is_err() {
+            drop(state);
+            let shared = Arc::clone(self);
+            hold_back(move || shared.wait_for_reader());
+        }
+    }
+
+    fn wait_for_reader(&self) {
+        let mut state = self.state.lock();
+        while state.ready_bytes > MAX_BYTES {
             if self.room_for_answers.wait_for(&mut state, PATIENCE).timed_out() {
                 state.abandon();
                 state.failure = Some(failure!(

@@ -181,7 +181,7 @@ impl Model {
     }
 
     /// As [`Self::infer`], for any model: `reply` is called with each answer in turn, until the
-    /// final one. It may block on one that is not final, which holds the model back.
+    /// final one. On one that is not final, it may [hold the model back](crate::hold_back).
     pub fn stream(
         &self,
         mut request: Request,

@@ -25,6 +25,11 @@ pub(crate) trait Backend: Send + Sync {
     /// now or later, or else is returned, to be scheduled again.
     fn execute(&self, batch: Batch) -> Vec<Job>;
 
+    /// May refuse a job before it is queued.
+    fn admit(&self, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
     /// Called once, after the last batch.
     fn finalize(&self) {}
 

@@ -215,6 +215,7 @@ impl Closure {
 
 impl Shared {
     fn submit(&self, job: Job) -> Result<()> {
+        self.backend.admit(&job)?;
         job.responder.mark_queued();
         let is_quick =
             job.request.may_run_inline && job.bytes() < self.quick_below.load(Ordering::Relaxed);

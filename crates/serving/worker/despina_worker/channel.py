@@ -16,6 +16,13 @@ _encode = json.JSONEncoder(
 _decode = json.JSONDecoder().raw_decode
 
 
+def size_of(payload: Sequence[Any]) -> int:
+    size = 0
+    for part in payload:
+        size += part.nbytes if hasattr(part, "nbytes") else len(part)
+    return size
+
+
 class Channel:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
@@ -39,10 +46,7 @@ class Channel:
     def write(self, message: object, payload: Sequence[Any] = ()) -> None:
         # A lone surrogate, as from a file name, is no reason to lose the message.
         line = (_encode(message) + "\n").encode(errors="replace")
-        size = 0
-        for part in payload:
-            size += part.nbytes if hasattr(part, "nbytes") else len(part)
-        if size < _JOIN_LIMIT:
+        if size_of(payload) < _JOIN_LIMIT:
             self._socket.sendall(b"".join((line, *payload)))
         else:
             for part in (line, *payload):

@@ -53,6 +53,7 @@ class _Relay:
     def write(self, message: object, payload: Sequence[Any]) -> None:
         if self._socket is None:
             self._socket, theirs = socket.socketpair()
+            self._socket.setblocking(True)
             with theirs:
                 rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [theirs.fileno()])
                 self._knocker.sendmsg([str(os.getpid()).encode()], [rights])
@@ -68,6 +69,8 @@ def _admit(door: socket.socket) -> None:
     while True:
         process, (descriptor,) = receive_descriptors(door, 1)
         connection = _children[int(process)] = socket.socket(fileno=descriptor)
+        # Whatever the model has given `socket.setdefaulttimeout`.
+        connection.setblocking(True)
         threading.Thread(target=_serve, args=(int(process), connection), daemon=True).start()
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import threading
+from collections.abc import Coroutine
 from pathlib import Path
-from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Awaitable, Callable
 
 from . import request, response
@@ -23,6 +24,18 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     Report = dict[str, Any]
+
+
+def _is_hook(member: Any) -> bool:
+    """A model from before Triton had `is_ready` may use the name for a flag or a helper."""
+    try:
+        inspect.signature(member).bind()
+    except TypeError:
+        return False
+    except ValueError:
+        # A compiled function may have no signature.
+        pass
+    return True
 
 
 class Instance:
@@ -59,7 +72,7 @@ class Instance:
             self._call(self._model.initialize, args)
         if not hasattr(self._model, "execute"):
             raise TritonModelException("TritonPythonModel has no method execute")
-        return {"has_is_ready": hasattr(self._model, "is_ready")}
+        return {"has_is_ready": _is_hook(getattr(self._model, "is_ready", None))}
 
     def finalize(self) -> Report:
         if hasattr(self._model, "finalize"):
@@ -85,11 +98,11 @@ class Instance:
         try:
             # A copy, which the model may empty or reorder.
             returned = self._model.execute(requests.copy())
-            if isinstance(returned, CoroutineType):
+            if isinstance(returned, Coroutine):
                 if self._is_decoupled:
                     self._execute_in_background(returned, requests)
                     return {}
-                returned = self._wait_for(returned)
+                returned = self._wait_for(self._holding(returned))
             self._check(returned, len(requests))
         except SystemExit:
             raise
@@ -160,12 +173,17 @@ class Instance:
 
     def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
         returned = method(*arguments)
-        return self._wait_for(returned) if isinstance(returned, CoroutineType) else returned
+        return self._wait_for(returned) if isinstance(returned, Coroutine) else returned
+
+    async def _holding(self, work: Awaitable[Any]) -> Any:
+        self._holders.add(threading.get_ident())
+        try:
+            return await work
+        finally:
+            self._holders.discard(threading.get_ident())
 
     def _wait_for(self, work: Awaitable[Any]) -> Any:
         async def run() -> tuple[Any, BaseException | None]:
-            if not self._is_decoupled:
-                self._holders.add(threading.get_ident())
             try:
                 return await work, None
             # Left to the loop, SystemExit would stop it with this thread still waiting.

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from typing import Container
 
+from .channel import size_of
 from .errors import TritonModelException, expect
 from .link import link
 from .response import InferenceResponse, describe, failure
 
 TRITONSERVER_RESPONSE_COMPLETE_FINAL = 1
 
+# After this many bytes a sender waits for its reader, if that is behind.
+_WINDOW = 256 << 10
+# What a response is counted as, beyond its tensors.
+_OVERHEAD = 1 << 10
+
 
 class InferenceResponseSender:
     def __init__(self, job: int, wanted: Container[str], is_decoupled: bool) -> None:
         self._job, self._wanted, self._is_decoupled = job, wanted, is_decoupled
         self._has_sent = False
+        self._room = _WINDOW
         # The model may send no more.
         self._is_closed = False
         # The server expects no more.
@@ -39,6 +46,10 @@ class InferenceResponseSender:
                 raise TritonModelException("the response sender has been closed")
             self._has_sent, self._is_closed = True, bool(flags)
             self._deliver(response, self._is_closed or not self._is_decoupled)
+        # Without the lock, so that the other senders go on.
+        if self._room <= 0 and not self._is_finished:
+            self._room = _WINDOW
+            link.ask("room", self._job)
 
     def is_cancelled(self) -> bool:
         """Whether the client has given up. The final flag is still due."""
@@ -50,6 +61,7 @@ class InferenceResponseSender:
             payload: list[object] = []
             entry = response and describe(response, self._wanted, payload)
             link.tell({"respond": (self._job, entry, is_final)}, payload)
+            self._room -= _OVERHEAD + size_of(payload)
 
     def _fail(self, message: str) -> None:
         with link.lock:

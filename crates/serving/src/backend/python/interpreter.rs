@@ -1,6 +1,6 @@
 //! Which Python runs a model: that of its `EXECUTION_ENV_PATH`, or else the server's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -15,10 +15,12 @@ use parking_lot::Mutex;
 
 use super::scratch::Scratch;
 use crate::backend::Loading;
-use crate::{Result, failure};
+use crate::{Quoted, Result, failure};
 
 const PARAMETER: &str = "EXECUTION_ENV_PATH";
 const MODEL_FOLDER: &str = "$$TRITON_MODEL_DIRECTORY";
+/// Where conda's packages put the scripts that set their variables.
+const SCRIPTS: &str = "etc/conda/activate.d";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub(super) struct Interpreter {
@@ -29,7 +31,7 @@ pub(super) struct Interpreter {
 }
 
 impl Interpreter {
-    pub fn of(loading: &Loading) -> Result<Self> {
+    pub fn of(loading: &mut Loading) -> Result<Self> {
         let named = loading.config.parameters.get(PARAMETER).map(|value| &*value.string_value);
         let Some(named) = named.filter(|text| !text.is_empty()) else {
             let program = loading.context.settings.python.clone();
@@ -39,8 +41,24 @@ impl Interpreter {
             Some(rest) => loading.folder.path.join(rest.trim_start_matches('/')),
             None => named.into(),
         };
-        Self::in_environment(&path)
-            .map_err(|error| failure!(InvalidArgument, "{PARAMETER} {path:?}: {error}"))
+        let found = Self::in_environment(&path)
+            .map_err(|error| failure!(InvalidArgument, "{PARAMETER} {path:?}: {error}"))?;
+        let scripts = found.activation_scripts().join(", ");
+        if !scripts.is_empty() {
+            loading.warn(format!(
+                "the scripts in its environment's {SCRIPTS} are not run ({scripts}); give the \
+                 server any variable of theirs that the model needs"
+            ));
+        }
+        Ok(found)
+    }
+
+    /// Their quoted names, in order.
+    fn activation_scripts(&self) -> Vec<String> {
+        let folder = self.environment.iter().flat_map(|root| fs::read_dir(root.join(SCRIPTS)));
+        let names = folder.flatten().flatten().flat_map(|entry| entry.file_name().into_string());
+        let scripts: BTreeSet<_> = names.filter(|name| name.ends_with(".sh")).collect();
+        scripts.iter().map(|name| Quoted(name).to_string()).collect()
     }
 
     fn in_environment(path: &Path) -> io::Result<Self> {

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::cycles;
 use super::messages::Event;
 use super::outbox::Outbox;
 use super::process::Process;
 use super::source::Source;
 use crate::job::Job;
+use crate::pressure::{self, Wait};
 use crate::responder::Responder;
 use crate::{Error, Part, failure};
 
@@ -49,6 +51,8 @@ struct Open {
     responder: Arc<Responder>,
     /// It then has another number as well, under which it will be finished.
     is_rescheduled: bool,
+    /// For the reader of the last response, if that is behind.
+    waits: Vec<Wait>,
 }
 
 impl Link {
@@ -62,7 +66,11 @@ impl Link {
         let mut state = self.state.lock();
         let first = state.jobs_sent;
         state.jobs_sent += jobs.len() as u64;
-        let open = |job: &Job| Open { responder: job.responder.clone(), is_rescheduled: false };
+        let open = |job: &Job| Open {
+            responder: job.responder.clone(),
+            is_rescheduled: false,
+            waits: Vec::new(),
+        };
         state.open.extend((first..).zip(jobs.iter().map(open)));
         first
     }
@@ -75,14 +83,23 @@ impl Link {
         self.state.lock().open.get(&job).map(|open| Arc::clone(&open.responder))
     }
 
+    /// A stream's slow reader does not hold up the caller, who carries other streams too.
     pub fn respond(&self, job: u64, part: Part) {
-        let (responder, is_final) = (self.responder(job), part.is_final);
-        if let Some(responder) = responder {
+        let Some(responder) = self.responder(job) else { return };
+        if part.is_final {
             responder.send(part);
+            return self.forget(job);
         }
-        if is_final {
-            self.forget(job);
+        let waits = pressure::defer(|| responder.send(part));
+        if let Some(open) = self.state.lock().open.get_mut(&job) {
+            open.waits = waits;
         }
+    }
+
+    /// What the maker of the job's responses must wait for, before it makes more.
+    pub fn take_wait(&self, job: u64) -> Option<Wait> {
+        let waits = mem::take(&mut self.state.lock().open.get_mut(&job)?.waits);
+        (!waits.is_empty()).then(|| Box::new(|| waits.into_iter().for_each(|wait| wait())) as Wait)
     }
 
     pub fn mark_rescheduled(&self, job: u64) {
@@ -158,6 +175,7 @@ impl Link {
 
     /// Fails every open job, once the side channel has failed with `cause`.
     pub fn close(&self, cause: &io::Error) {
+        cycles::release(self);
         let ending = self.stop(cause);
         let error = failure!(Internal, "the model's Python process ended ({ending})");
         let open = {

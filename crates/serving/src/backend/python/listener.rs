@@ -24,7 +24,7 @@ pub(super) struct Listener {
 
 impl Listener {
     pub fn new(link: Arc<Link>, channel: Reader) -> Self {
-        let calls = Calls::new(Arc::clone(&link.source), link.outbox.clone());
+        let calls = Calls::new(Arc::clone(&link));
         Self { link, channel, calls, meters: Meters::default() }
     }
 
@@ -88,6 +88,13 @@ impl Listener {
                 let responder = self.link.responder(job);
                 outbox.answer(number, Ok(responder.is_some_and(|each| each.is_cancelled())));
             }
+            Question::Room(job) => match self.link.take_wait(job) {
+                Some(wait) => self.answer_later(number, |_| {
+                    wait();
+                    Ok(())
+                }),
+                None => outbox.answer(number, Ok(())),
+            },
             Question::Load(name, config, sizes) => {
                 let read = |(path, size): (String, usize)| -> io::Result<(String, Bytes)> {
                     let path = path.strip_prefix("file:").unwrap_or(&path).to_owned();

@@ -82,6 +82,8 @@ pub(super) struct Call {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Question {
     IsCancelled(u64),
+    /// Answered once the job's reader has room for more responses.
+    Room(u64),
     /// The name, the configuration, and the names and sizes of the files that follow.
     Load(String, String, Vec<(String, usize)>),
     /// The name, and whether its dependents go too.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod channel;
+mod cycles;
 mod entries;
 mod instance;
 mod interpreter;
@@ -139,7 +140,12 @@ impl Backend for Python {
         if let Some(sequences) = &self.sequences {
             sequences[instance].lock().admit(&worker.link, &mut jobs);
         }
+        let _turn = cycles::Turn::begin(&worker.link, &jobs);
         if jobs.is_empty() { jobs } else { worker.execute(jobs, &run, self.may_split) }
+    }
+
+    fn admit(&self, job: &Job) -> Result<()> {
+        cycles::admit(&self.source, self.instances.len(), job)
     }
 
     fn finalize(&self) {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::interpreter::Interpreter;
 use crate::backend::Loading;
-use crate::context::{Census, Context};
+use crate::context::Context;
 use crate::repository::{ModelFolder, Peers};
 use crate::{Quoted, Result, failure};
 
@@ -23,8 +23,6 @@ pub(super) struct Source {
     interpreter: Mutex<Option<Arc<Interpreter>>>,
     pub context: Arc<Context>,
     pub peers: Peers,
-    /// The instances that wait for a call to their own model.
-    pub stalled: Census,
     /// Until every instance has been initialised once.
     pub is_loading: AtomicBool,
     /// Uploaded files are needed for as long as a worker runs.
@@ -32,21 +30,21 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(loading: &Loading) -> Result<Self> {
+    pub fn new(loading: &mut Loading) -> Result<Self> {
         let absolute = |path: &PathBuf| {
             let text = path.to_str();
             let text = text.ok_or_else(|| failure!(InvalidArgument, "{path:?} is not UTF-8"))?;
             path::absolute(text).map_err(|error| failure!(Internal, "{path:?}: {error}"))
         };
+        let interpreter = Interpreter::of(loading)?;
         Ok(Self {
             name: loading.config.name.clone(),
             version: loading.version,
             file: absolute(&loading.file)?,
             folder: absolute(&loading.folder.path)?,
-            interpreter: Mutex::new(Some(Interpreter::of(loading)?.into())),
+            interpreter: Mutex::new(Some(interpreter.into())),
             context: Arc::clone(&loading.context),
             peers: loading.peers.clone(),
-            stalled: Census::default(),
             is_loading: AtomicBool::new(true),
             _files: Arc::clone(&loading.folder),
         })

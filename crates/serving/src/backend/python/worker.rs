@@ -10,6 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::channel::{Reader, Writer};
+use super::cycles;
 use super::entries::RequestEntry;
 use super::interpreter::Interpreter;
 use super::link::{IS_READY_LIMIT, Link};
@@ -76,6 +77,7 @@ impl Worker {
         is_decoupled: bool,
     ) -> Result<Self> {
         let report = self.order(&Command::Initialize { args, is_decoupled });
+        cycles::release(&self.link);
         self.has_is_ready = report.map_err(|error| error.at("initialize"))?.has_is_ready;
         if self.has_is_ready {
             // So that there is always a last answer.
@@ -113,6 +115,8 @@ impl Worker {
         let mut rescheduled = Vec::new();
         for (number, job) in (first..).zip(jobs) {
             if report.rescheduled.contains(&number) {
+                // Its next run has a new sender, which would not know how much was sent.
+                self.link.take_wait(number).into_iter().for_each(|wait| wait());
                 self.link.mark_rescheduled(number);
                 rescheduled.push(job);
             } else if report.unanswered.contains(&number) {
@@ -133,7 +137,10 @@ impl Worker {
         let problem = match limited.and_then(|()| self.exchange(&Command::Finalize {}, &[])) {
             Ok((report, _)) => report.error,
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
-                Some(format!("it did not return within {FINALIZE_TIME:?}"))
+                self.link.process.end(Duration::ZERO);
+                Some(format!(
+                    "it did not return within {FINALIZE_TIME:?}, so its process was killed"
+                ))
             }
             Err(cause) => Some(self.give_up(&cause).message),
         };
