@@ -2,6 +2,7 @@
 //!
 //! `log::debug!` is shown from verbose level 1, and `log::trace!` from level 2.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Write};
@@ -106,6 +107,17 @@ impl FromStr for Format {
 /// Starts the log, on standard error. A logger that the process already has is left alone.
 pub fn install() {
     update(|_| ());
+}
+
+/// Makes each panic of the process an error in the log, since its text may quote a client's.
+pub fn record_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        log::error!("a thread {panic}");
+        let backtrace = Backtrace::capture();
+        if backtrace.status() == BacktraceStatus::Captured {
+            backtrace.to_string().lines().for_each(|frame| log::error!("{frame}"));
+        }
+    }));
 }
 
 /// Changes the settings, at once and for the whole process. Starts the log if need be.

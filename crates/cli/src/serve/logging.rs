@@ -50,6 +50,7 @@ impl LogArgs {
                 format: self.log_format.unwrap_or(logging::Format::Default),
             };
         });
+        logging::record_panics();
         let file = self.log_file.as_ref().filter(|file| !file.is_empty());
         file.map_or(Ok(()), |file| logging::write_to(file.as_ref()))?;
         if self.log_format.is_none() {
