@@ -4,9 +4,12 @@ import contextlib
 import gzip
 import http.client
 import json
+import os
 import random
 import socket
 import struct
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,8 +18,11 @@ import grpc
 import numpy as np
 import psutil
 import pytest
+from python_models import add_python_model
+from raw_clients import DATA, END_STREAM, GOAWAY, PING, Http2, connect, connections
 from serving_harness import (
     ECHO,
+    FREE_PORTS,
     PATIENCE,
     add_model,
     assert_same,
@@ -27,7 +33,7 @@ from serving_harness import (
     wait_until,
 )
 from tritonclient.grpc import service_pb2
-from wire_models import PROTOCOLS, framed, refused, request
+from wire_models import PROTOCOLS, SLOW_START, framed, refused, request
 
 X = np.float32([[1, 2]])
 BODY = json.dumps({"inputs": [json_input("x", X)]}).encode()
@@ -36,8 +42,6 @@ DELAYED = """backend: "identity" instance_group { count: 4 }
     output { name: "y" data_type: TYPE_FP32 dims: [-1, -1] }
     parameters { key: "execute_delay_ms" value { string_value: "2" } }
 """
-DATA, HEADERS, SETTINGS, PING, GOAWAY = 0, 1, 4, 6, 7
-END_STREAM, END_HEADERS = 1, 4
 
 
 @pytest.fixture
@@ -45,66 +49,14 @@ def start(despina_bin, tmp_path):
     return lambda *flags: serve(despina_bin, add_model(tmp_path, "m", ECHO), *flags)
 
 
-def connect(address):
-    host, port = address.rsplit(":", 1)
-    return socket.create_connection((host, port), PATIENCE)
-
-
 def answers(server, model="echo"):
     for door in ["http", "grpc"]:
         assert_same(server.infer(door, model, {"x": X}), {"y": X})
 
 
-def connections(server):
-    """How many the server holds open."""
-    return sum(
-        own.status != psutil.CONN_LISTEN for own in psutil.Process(server.process.pid).connections()
-    )
-
-
 def kilobytes(server, field):
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0])
-
-
-class Http2(contextlib.AbstractContextManager):
-    """Just enough of a client to do what gRPC's own will not."""
-
-    def __init__(self, address):
-        self.socket = connect(address)
-        self.incoming = self.socket.makefile("rb")
-        self.socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        self.send(SETTINGS, 0, 0, b"")
-
-    def __exit__(self, *_):
-        self.incoming.close()
-        self.socket.close()
-
-    def send(self, kind, flags, stream, payload):
-        head = struct.pack(">IBBI", len(payload), kind, flags, stream)[1:]
-        self.socket.sendall(head + payload)
-
-    def call(self, stream, **metadata):
-        fields = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
-        fields[":path"] = "/inference.GRPCInferenceService/ModelInfer"
-        fields |= {"content-type": "application/grpc", **metadata}
-        literals = (f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in fields.items())
-        self.send(HEADERS, END_HEADERS, stream, "".join(literals).encode())
-
-    def frames(self):
-        """The kind, flags and payload of each, until the server hangs up."""
-        while head := self.incoming.read(9):
-            length, kind, flags, _ = struct.unpack(">IBBI", b"\0" + head)
-            yield kind, flags, self.incoming.read(length)
-
-    def reply(self):
-        """The messages of the next call to end. One that fails has none."""
-        data = b""
-        for kind, flags, payload in self.frames():
-            data += payload if kind == DATA else b""
-            if kind == HEADERS and flags & END_STREAM:
-                return data
-        raise AssertionError("the connection ended first")
 
 
 def test_ipv6(start):
@@ -143,6 +95,55 @@ def test_two_servers_can_share_a_port(despina_bin, tmp_path, protocol):
             first.process.terminate()
             assert first.process.wait(PATIENCE) == 0
             answers(second, "model")
+
+
+def test_two_doors_cannot_have_one_port(despina_bin, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    ports = [f"--http-port={port}", f"--grpc-port={port}", "--metrics-port=0"]
+    assert "--grpc-port" in refusal(despina_bin, add_model(tmp_path, "m", ECHO), *ports)
+
+
+def test_a_restart_takes_the_port_that_has_just_been_used(despina_bin, tmp_path):
+    model = add_model(tmp_path, "m", ECHO)
+    with (
+        serve(despina_bin, model) as first,
+        connect(first.http) as connection,
+        connection.makefile("rb") as incoming,
+    ):
+        # The side that closes first keeps the port in TIME_WAIT.
+        connection.sendall(b"GET /v2 HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert incoming.read().startswith(b"HTTP/1.1 200")
+    with serve(despina_bin, model, f"--http-port={first.http.split(':')[1]}") as second:
+        answers(second, "model")
+
+
+def test_a_server_that_is_still_loading_listens_on_no_port(despina_bin, tmp_path):
+    """A TCP probe would call it ready, and it would take its share of a shared port's clients."""
+    folder = add_python_model(tmp_path, "slow", SLOW_START)
+    flags = ["--model-repository", tmp_path, "--python", sys.executable, *FREE_PORTS]
+    with psutil.Popen([despina_bin, "serve", *flags], stdout=subprocess.PIPE) as process:
+
+        def listening():
+            return sum(own.status == psutil.CONN_LISTEN for own in process.connections())
+
+        try:
+            wait_until((folder / "begun").exists)
+            assert listening() == 0
+            (folder / "open").touch()
+            assert process.stdout.readline() and listening() == 3
+        finally:
+            process.kill()
+
+
+def test_an_idle_connection_is_kept_in_its_networks_memory(server):
+    """triton-inference-server/server#6909: an overlay network forgot it after 15 minutes."""
+    with connect(server.http) as connection:
+        ends = [f":{end[1]:04X}" for end in [connection.getpeername(), connection.getsockname()]]
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    timer = next(row[5] for row in rows if [row[1][-5:], row[2][-5:]] == ends)
+    kind, ticks = (int(part, 16) for part in timer.split(":"))
+    assert kind == 2 and ticks <= 60 * os.sysconf("SC_CLK_TCK")
 
 
 @PROTOCOLS

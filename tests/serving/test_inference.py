@@ -124,6 +124,12 @@ def test_ways_of_writing_one_request(server, body):
     assert "id" not in reply
 
 
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "application/octet-stream"])
+def test_the_content_type_of_a_request_is_ignored(server, kind):
+    reply = server.request("/v2/models/echo/infer", PLAIN.encode(), {"Content-Type": kind})
+    assert reply.json["outputs"][0]["data"] == [1, 2, 3, 4]
+
+
 def test_tritons_other_words_for_numbers_that_are_not_finite(server):
     body = PLAIN.replace("1, 2, 3, 4", "Inf, -Inf, -NaN, -Infinity").encode()
     found = server.request("/v2/models/echo/infer", body).json["outputs"][0]["data"]

@@ -111,6 +111,7 @@ def test_an_unknown_model(server, protocol, status, model):
                 ask(*model)
             assert caught.value.status() == status
             assert caught.value.message().startswith("Request for unknown model")
+            assert all(part in caught.value.message() for part in model)
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,7 @@ HTTP_ONLY = [
     ("echo", echo_body(data=[1, 1e39]), {}, 400, "'1e+39', is not a valid FP32"),
     ("INT8", echo_body("INT8", data=[1, 300]), {}, 400, "'300', is not a valid INT8"),
     ("INT64", echo_body("INT64", data=[1, 1.5]), {}, 400, "'1.5', is not a valid INT64"),
+    ("INT64", echo_body("INT64", data=[1, 1.0]), {}, 400, "'1.0', is not a valid INT64"),
     ("BOOL", echo_body("BOOL", data=[True, 1]), {}, 400, "'1', is not a valid BOOL"),
     ("FP16", echo_body("FP16", data=[1, 2]), {}, 400, "send it as binary"),
     ("FP16", HALF + bytes(4), {LENGTH: len(HALF)}, 400, "ask for it with binary_data"),

@@ -10,14 +10,9 @@ import pytest
 from python_models import add_python_model, serve_python
 from serving_harness import ECHO, PATIENCE, add_model, assert_same, model_bytes, wait_until
 from tritonclient.grpc import service_pb2
-from wire_models import PROTOCOLS, refused
+from wire_models import PROTOCOLS, SLOW_START, refused
 
 FEEDS = {"x": np.float32([[1, 2]])}
-SLOW = """
-    def initialize(self, args):
-        note("begun").touch()
-        wait_for(note("open").exists)
-"""
 PIPELINE = """platform: "ensemble" max_batch_size: 4
     input { name: "x" data_type: TYPE_FP32 dims: -1 }
     output { name: "y" data_type: TYPE_FP32 dims: -1 }
@@ -73,6 +68,7 @@ def test_a_model_is_loaded_and_unloaded(explicit, client, protocol):
         client.unload_model(name)
     assert index(explicit)[1:] == versions(state="UNAVAILABLE", reason="unloaded")
     assert client.is_server_ready() and not client.is_model_ready("m")
+    assert explicit.request("/v2/models/m/ready").status == 400
     with refused(protocol, 404, "has no available versions"):
         explicit.infer(protocol, "m", FEEDS)
     with refused(protocol, 503, "version 1 is not at ready state"):
@@ -129,6 +125,7 @@ def test_bodies_of_the_http_routes(explicit):
     assert (reply.status, reply.body) == (200, b"")
     for name, parameters, cause in [
         ("m", {"config": {}}, "'config' must be"),
+        ("m", {"config": '{"input":' + "[" * 100_000}, "the configuration's JSON"),
         ("m", {"config": "{"}, "the configuration's JSON"),
         ("m", {"config": "{}", "file:1/model.onnx": "?"}, "'file:1/model.onnx' is not base64"),
         ("m", {"config": "{}", "file:../escaped": "AAAA"}, "../escaped"),
@@ -139,6 +136,22 @@ def test_bodies_of_the_http_routes(explicit):
         assert reply.status == 400
         assert cause in reply.json["error"]
     assert explicit.request("/v2/repository/index", {"ready": "yes"}).status == 400
+
+
+@pytest.mark.parametrize("opening", ["input {", "unknown {", "input: [", "input <"])
+def test_a_deeply_nested_configuration_fails_its_load(explicit, tmp_path, opening):
+    (tmp_path / "m/config.pbtxt").write_text(opening * 100_000)
+    reply = explicit.request("/v2/repository/models/m/load", b"")
+    assert reply.status == 400 and "config.pbtxt" in reply.json["error"]
+
+
+def test_a_python_models_name_reaches_no_shell(explicit, tmp_path):
+    name = "-c $(exit 1) `exit 1`; 'a\" | b"
+    add_python_model(tmp_path, name, "def run(self, request): return answer(x_of(request))")
+    x = np.int64([1])
+    with explicit.client("grpc") as client:
+        client.load_model(name)
+    assert_same(explicit.infer("grpc", name, {"x": x}), {"y": x})
 
 
 def test_messages_of_the_grpc_methods(explicit):
@@ -165,7 +178,7 @@ def test_loads_need_the_explicit_mode(server, protocol):
 
 def test_all_else_is_answered_while_loads_are_slow(explicit, tmp_path):
     """triton-inference-server/server#4715: probes waited behind a repository call."""
-    folder = add_python_model(tmp_path, "slow", SLOW)
+    folder = add_python_model(tmp_path, "slow", SLOW_START)
     assert explicit.request("/v2/repository/models/m/load", b"").status == 200
     load = service_pb2.RepositoryModelLoadRequest(model_name="slow")
     with explicit.stub() as stub, ThreadPoolExecutor() as pool:

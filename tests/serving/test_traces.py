@@ -169,6 +169,30 @@ def test_a_pipe_gets_an_array_on_each_line(tracing):
     assert len(lines) == 2
 
 
+def send_large(server, count):
+    """Each request is traced with 64 MiB of tensors."""
+    for _ in range(count):
+        server.infer("grpc", "text", {"INPUT0": np.array([[b"a" * (32 << 20)]], object)})
+
+
+def test_large_traces_are_written_before_their_count_is_reached(tracing, models, file):
+    add_identity(models, "text", datatype="TYPE_STRING")
+    with tracing("level=TENSORS", "count=100") as server:
+        send_large(server, 1)
+        wait_until(lambda: is_readable(file.with_suffix(".json.0"), 1))
+
+
+def test_traces_that_cannot_be_written_do_not_pile_up(tracing, models, file):
+    add_identity(models, "text", datatype="TYPE_STRING")
+    os.mkfifo(file)
+    with tracing("level=TENSORS") as server:
+        send_large(server, 7)
+        assert not server.warnings
+        send_large(server, 1)
+        wait_until(lambda: "a trace is dropped, as 536870912 bytes" in server.log)
+        assert server.metric("request_success", "text") == 8
+
+
 def test_the_steps_of_an_ensemble_name_their_parent(tracing, models, file):
     add_identity(models, "second")
     add_chain(models, "chain", "m", "second")

@@ -60,6 +60,11 @@ FLOOD = """
             note(f"ended-{key}").touch()
             sender.send(flags=FINAL)
 """
+SLOW_START = """
+    def initialize(self, args):
+        note("begun").touch()
+        wait_for(note("open").exists)
+"""
 ENDLESS = 1 << 40
 TEXT = """backend: "identity"
     input { name: "INPUT0" data_type: TYPE_STRING dims: -1 }

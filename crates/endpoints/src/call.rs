@@ -1,7 +1,11 @@
 //! Waits for blocking work without holding up the threads that serve connections.
 
-use despina_serving::{Model, Request, Response, Result, failure};
-use tokio::sync::oneshot;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::Poll;
+
+use despina_serving::{Error, Model, Request, Response, Result, failure};
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::stamps::{Arrival, Departure};
 
@@ -36,7 +40,34 @@ pub(crate) async fn convert<T: Send + 'static>(
 pub(crate) async fn elsewhere<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| failure!(Internal, "{error}"))?
+    tokio::task::spawn_blocking(work).await.map_err(|_| defect())?
+}
+
+/// The same, once one of `places` is free. Once begun, `work` goes on though its client leaves.
+pub(crate) async fn in_turn<T: Send + 'static>(
+    places: &'static Semaphore,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let place = places.acquire().await.map_err(|_| defect())?;
+    elsewhere(move || {
+        let _place = place;
+        work()
+    })
+    .await
+}
+
+/// Makes a panic in `work` the failure of one request.
+pub(crate) async fn contained<F: Future>(mut work: Pin<&mut F>) -> Result<F::Output> {
+    std::future::poll_fn(|context| {
+        let poll = catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context)));
+        poll.map_or_else(|_| Poll::Ready(Err(defect())), |poll| poll.map(Ok))
+    })
+    .await
+}
+
+/// What a client hears of a panic, whose own text is for the log.
+pub(crate) fn defect() -> Error {
+    failure!(Internal, "the request met a defect in the server; see its log")
 }
 
 /// The bytes of a response's tensors.

@@ -5,11 +5,10 @@ use std::error::Error;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -20,11 +19,14 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::{GrpcSettings, tls};
+use crate::stall::{RequestBody, Watch, Watched};
+use crate::{GrpcSettings, call, tls};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 /// How long a connection past the limit has to ask, and then again to read its refusal.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
+/// The silence that counts as a stall on a connection that is being closed.
+const LAST_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_STREAMS: u32 = 16_384;
 const STREAM_WINDOW: u32 = 2 << 20;
 
@@ -35,9 +37,12 @@ pub(crate) trait Protocol: Send + Sync + 'static {
     /// `exceeded_limit` is the limit on connections, if the request's own is past it.
     fn answer(
         &self,
-        request: Request<Incoming>,
+        request: Request<RequestBody>,
         exceeded_limit: Option<usize>,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
+
+    /// The reply to a request that could not be answered.
+    fn fail(error: despina_serving::Error) -> Response<Self::Body>;
 }
 
 /// How the connections of a port are carried.
@@ -46,11 +51,12 @@ pub(crate) struct Transport {
     tls: Option<TlsAcceptor>,
     max_age: Option<Duration>,
     grace: Option<Duration>,
+    stall_timeout: Option<Duration>,
 }
 
 impl Transport {
     /// HTTP/1, and HTTP/2 for a client that starts with it.
-    pub fn plain() -> Self {
+    pub fn plain(stall_timeout: Option<Duration>) -> Self {
         let mut http = Builder::new(TokioExecutor::new());
         http.http2()
             .max_concurrent_streams(MAX_STREAMS)
@@ -61,11 +67,11 @@ impl Transport {
             .initial_stream_window_size(STREAM_WINDOW)
             // A stream that is not being read keeps its share, and must leave some for the others.
             .initial_connection_window_size(32 * STREAM_WINDOW);
-        Self { http, tls: None, max_age: None, grace: None }
+        Self { http, tls: None, max_age: None, grace: None, stall_timeout }
     }
 
-    pub fn for_grpc(settings: &GrpcSettings) -> io::Result<Self> {
-        let mut http = Self::plain().http.http2_only();
+    pub fn for_grpc(settings: &GrpcSettings, stall_timeout: Option<Duration>) -> io::Result<Self> {
+        let mut http = Self::plain(stall_timeout).http.http2_only();
         http.http2()
             .timer(TokioTimer::new())
             .auto_date_header(false)
@@ -76,6 +82,7 @@ impl Transport {
             tls: settings.tls.as_ref().map(tls::acceptor).transpose()?,
             max_age: settings.max_connection_age,
             grace: settings.max_connection_age_grace,
+            stall_timeout,
         })
     }
 
@@ -99,35 +106,47 @@ impl Transport {
         }
     }
 
-    async fn exchange(
+    async fn exchange<P: Protocol>(
         &self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        protocol: Arc<impl Protocol>,
+        protocol: Arc<P>,
         exceeded_limit: Option<usize>,
         closing: CancellationToken,
     ) {
-        let has_asked = &AtomicBool::new(false);
+        let watch = &Arc::new(Watch::default());
         let service = service_fn(move |request| {
-            has_asked.store(true, Ordering::Relaxed);
-            let protocol = protocol.clone();
-            async move { Ok::<_, Infallible>(protocol.answer(request, exceeded_limit).await) }
+            let (protocol, request) = (protocol.clone(), watch.admit(request));
+            async move {
+                let answer = pin!(protocol.answer(request, exceeded_limit));
+                Ok::<_, Infallible>(call::contained(answer).await.unwrap_or_else(P::fail))
+            }
         });
         let (age, grace) = match exceeded_limit {
             Some(_) => (Some(REFUSAL_TIME), Some(REFUSAL_TIME)),
             None => (self.max_age, self.grace),
         };
-        let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
+        let stream = TokioIo::new(Watched(stream, watch.clone()));
+        let mut connection = pin!(self.http.serve_connection(stream, service));
         let grace = tokio::select! {
             biased;
             _ = &mut connection => return,
-            // One that never asked is owed nothing, and may never answer the goodbye.
-            () = closing.cancelled() => (!has_asked.load(Ordering::Relaxed)).then_some(REFUSAL_TIME),
+            () = closing.cancelled() => None,
             () = elapse(age) => grace,
+            () = watch.keep(self.stall_timeout, Watch::is_owed_a_head) => None,
         };
+        // Requests whose headers have come are still answered.
         connection.as_mut().graceful_shutdown();
+        let give_up = async {
+            if watch.has_asked() {
+                closing.run_until_cancelled(watch.keep(self.stall_timeout, |_| false)).await;
+            }
+            // One that never asked is owed nothing, and may never answer the goodbye.
+            watch.keep(Some(LAST_PATIENCE), |watch| !watch.has_asked()).await;
+        };
         tokio::select! {
             _ = connection => {}
             () = elapse(grace) => {}
+            () = give_up => {}
         }
     }
 }
@@ -137,5 +156,56 @@ async fn elapse(time: Option<Duration>) {
     match time {
         Some(time) => sleep(time).await,
         None => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::Full;
+    use hyper::StatusCode;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    struct Faulty;
+
+    impl Protocol for Faulty {
+        type Body = Full<Bytes>;
+
+        async fn answer(
+            &self,
+            request: Request<RequestBody>,
+            _: Option<usize>,
+        ) -> Response<Self::Body> {
+            tokio::task::yield_now().await;
+            match request.uri().path() {
+                "/here" => panic!("internals"),
+                "/elsewhere" => {
+                    call::elsewhere(|| panic!("internals")).await.unwrap_or_else(Self::fail)
+                }
+                _ => Response::default(),
+            }
+        }
+
+        fn fail(error: despina_serving::Error) -> Response<Self::Body> {
+            let reply = Response::builder().status(StatusCode::INTERNAL_SERVER_ERROR);
+            reply.body(error.message.into()).unwrap()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_one_request_and_its_connection_goes_on() {
+        let (mut client, server) = duplex(4096);
+        let requests = "GET /here HTTP/1.1\r\n\r\nGET /elsewhere HTTP/1.1\r\n\r\n\
+                        GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+        client.write_all(requests.as_bytes()).await.unwrap();
+        let closing = CancellationToken::new();
+        Transport::plain(None).exchange(server, Arc::new(Faulty), None, closing).await;
+        let mut replies = String::new();
+        client.read_to_string(&mut replies).await.unwrap();
+        let statuses: Vec<_> = replies.split("HTTP/1.1 ").skip(1).map(|rest| &rest[..3]).collect();
+        assert_eq!(statuses, ["500", "500", "200"]);
+        assert_eq!(replies.matches("a defect in the server").count(), 2);
+        assert!(!replies.contains("internals"));
     }
 }

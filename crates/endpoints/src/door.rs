@@ -8,6 +8,11 @@ use crate::HeaderPattern;
 use crate::access::Access;
 use crate::shared_memory::SharedMemory;
 
+/// Such requests are decoded in place, into many times their size.
+const MAX_SIZE_WITHOUT_DATA: usize = 1 << 20;
+/// Deflate packs at most so many bytes into one.
+pub(crate) const MAX_INFLATION: usize = 1032;
+
 pub(crate) struct Door {
     pub server: Arc<Server>,
     pub access: Access,
@@ -15,4 +20,24 @@ pub(crate) struct Door {
     /// The same for both protocols.
     pub shared_memory: Arc<SharedMemory>,
     pub max_input_size: usize,
+}
+
+/// The most bytes in one request, and what to do about it.
+#[derive(Clone, Copy)]
+pub(crate) struct SizeLimit {
+    pub bytes: usize,
+    pub advice: &'static str,
+}
+
+impl Door {
+    /// A request `has_data` if it may bring tensors, texts or files. `advice` names the flag.
+    pub fn size_limit(&self, has_data: bool, advice: &'static str) -> SizeLimit {
+        match has_data || self.max_input_size <= MAX_SIZE_WITHOUT_DATA {
+            true => SizeLimit { bytes: self.max_input_size, advice },
+            false => SizeLimit {
+                bytes: MAX_SIZE_WITHOUT_DATA,
+                advice: "only inference and loads may be larger",
+            },
+        }
+    }
 }

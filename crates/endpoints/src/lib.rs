@@ -17,6 +17,7 @@ mod port;
 mod repository;
 mod settings;
 mod shared_memory;
+mod stall;
 mod stamps;
 mod statistics;
 mod tls;

@@ -28,7 +28,7 @@ const MAX_NETWORK_THREADS: usize = 8;
 /// File descriptors that connections leave for models, workers, shared memory and logs.
 const SPARE_FILES: usize = 256;
 
-/// Bound ports, on which nothing is answered yet.
+/// Bound ports, which refuse connections as yet.
 pub struct Listeners {
     http: Option<(Port, Access)>,
     grpc: Option<(Port, Access, Transport)>,
@@ -66,7 +66,9 @@ impl Listeners {
             Access::new(&grpc.restrictions, grpc::KEY_PREFIX).map_err(io::Error::other)?;
         let http = bind("http", &http.address, http.reuse_port)?.map(|port| (port, http_access));
         let grpc = match bind("grpc", &grpc.address, grpc.reuse_port)? {
-            Some(port) => Some((port, grpc_access, Transport::for_grpc(grpc)?)),
+            Some(port) => {
+                Some((port, grpc_access, Transport::for_grpc(grpc, settings.stall_timeout)?))
+            }
             None => None,
         };
         let metrics = bind("metrics", metrics, false)?;
@@ -90,7 +92,10 @@ impl Listeners {
     /// `announce` is called once requests and signals are being handled.
     pub fn serve(self, server: Arc<Server>, announce: impl FnOnce()) -> io::Result<()> {
         let Self { http, grpc, metrics, settings, runtime } = self;
-        let shared_memory = Arc::new(SharedMemory::new(settings.allow_client_shm));
+        let count = usize::from(http.is_some()) + usize::from(grpc.is_some());
+        let regions = if settings.allow_client_shm { MAX_REGIONS } else { 0 };
+        let (limit, regions) = share_files(settings.max_connections, count.max(1), regions);
+        let shared_memory = Arc::new(SharedMemory::new(regions));
         let door = |access, forwarded_headers: &Option<_>, max_input_size| {
             Arc::new(Door {
                 server: server.clone(),
@@ -100,29 +105,27 @@ impl Listeners {
                 max_input_size,
             })
         };
-        let count = usize::from(http.is_some()) + usize::from(grpc.is_some());
-        let regions = if settings.allow_client_shm { MAX_REGIONS } else { 0 };
-        let limit = affordable_connections(settings.max_connections, count.max(1), regions);
         let outcome = runtime.block_on(async {
             let mut signals = Signals::catch()?;
             let (closing, mut ports, mut open) = (CancellationToken::new(), JoinSet::new(), vec![]);
+            let plain = || Transport::plain(settings.stall_timeout);
             if let Some((port, access)) = http {
                 open.push(format!("HTTP on {}", port.address));
                 let own = &settings.http;
                 let http = Http(door(access, &own.forwarded_headers, own.max_input_size));
-                ports.spawn(port.serve(http, Transport::plain(), limit, closing.clone()));
+                ports.spawn(port.listen()?.serve(http, plain(), limit, closing.clone()));
             }
             if let Some((port, access, transport)) = grpc {
                 open.push(format!("gRPC on {}", port.address));
                 let own = &settings.grpc;
                 let door = door(access, &own.forwarded_headers, own.max_input_size);
                 let grpc = Grpc::new(door, own.compresses_replies, closing.clone());
-                ports.spawn(port.serve(grpc, transport, limit, closing.clone()));
+                ports.spawn(port.listen()?.serve(grpc, transport, limit, closing.clone()));
             }
             if let Some(port) = metrics {
                 open.push(format!("metrics on {}", port.address));
                 let (metrics, limit) = (Metrics(server.clone()), Metrics::MAX_CONNECTIONS);
-                ports.spawn(port.serve(metrics, Transport::plain(), limit, closing.clone()));
+                ports.spawn(port.listen()?.serve(metrics, plain(), limit, closing.clone()));
             }
             log::info!("listening: {}", open.join(", "));
             announce();
@@ -143,23 +146,23 @@ impl Listeners {
 }
 
 /// Raises the process's limit on open files so that each of `ports` can hold `wanted` connections,
-/// beside `regions` of shared memory, and says how many each can.
-fn affordable_connections(wanted: usize, ports: usize, regions: usize) -> usize {
+/// beside `regions` of shared memory, and says how many of each there may be.
+fn share_files(wanted: usize, ports: usize, regions: usize) -> (usize, usize) {
     let reserved = SPARE_FILES + Metrics::MAX_CONNECTIONS + (ports + 1) * MAX_REFUSALS;
-    let needed = wanted.saturating_mul(ports).saturating_add(reserved) as u64;
+    let needed = wanted.saturating_mul(ports).saturating_add(reserved + regions) as u64;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(u64::MAX);
-    let raised = needed.saturating_add(regions as u64);
-    let raised = raised.min(maximum.unwrap_or(u64::MAX)).max(current);
+    let raised = needed.min(maximum.unwrap_or(u64::MAX)).max(current);
     let files = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum })
         .map_or(current, |()| raised);
     if files >= needed {
-        return wanted;
+        return (wanted, regions);
     }
-    let affordable = ((files as usize).saturating_sub(reserved) / ports).max(MAX_REFUSALS);
-    let affordable = affordable.min(wanted);
+    let regions = regions.min(files as usize / 4);
+    let affordable = (files as usize).saturating_sub(reserved + regions) / ports;
+    let affordable = affordable.max(MAX_REFUSALS).min(wanted);
     log::info!("{files} files may be open, so each port takes {affordable} connections");
-    affordable
+    (affordable, regions)
 }
 
 /// The ports stay open while the models finish, so that late callers are told why they are refused.

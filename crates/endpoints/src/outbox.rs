@@ -153,6 +153,10 @@ impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.has_sender = false;
+        if std::thread::panicking() {
+            // Or the stream would end as if all its requests had been read.
+            state.failure.get_or_insert_with(call::defect);
+        }
         state.wake_reader();
     }
 }

@@ -5,6 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -19,10 +20,19 @@ const BACKLOG: u32 = 4096;
 /// So many connections past the limit are told why they are refused. Any more are just closed.
 pub(crate) const MAX_REFUSALS: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
+/// Balancers and overlay networks forget a silent connection after as little as four minutes.
+const KEEPALIVE_TIME: Duration = Duration::from_secs(60);
 
+/// It is taken, but refuses connections, so that neither a TCP probe nor a client of a shared port
+/// takes a server that is still loading for one that is ready.
 pub(crate) struct Port {
-    listener: TcpListener,
+    socket: TcpSocket,
     pub address: SocketAddr,
+}
+
+pub(crate) struct OpenPort {
+    listener: TcpListener,
+    address: SocketAddr,
 }
 
 impl Port {
@@ -32,14 +42,27 @@ impl Port {
         let address = (host, *port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
         let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
         socket.set_reuseport(is_shared)?;
         // Connections inherit this, so that a peer that vanished gives its place back in the end.
-        socket.set_keepalive(true)?;
-        socket.bind(address)?;
-        Ok(Self { address: socket.local_addr()?, listener: socket.listen(BACKLOG)? })
+        SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_TIME))?;
+        // Reuse is only for a port that ended connections still hold, since it would let others
+        // bind this one too until it listens.
+        socket.bind(address).or_else(|_| {
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)
+        })?;
+        Ok(Self { address: socket.local_addr()?, socket })
     }
 
+    pub fn listen(self) -> io::Result<OpenPort> {
+        let Self { socket, address } = self;
+        let listener = socket.set_reuseaddr(true).and_then(|()| socket.listen(BACKLOG));
+        let explain = |error| io::Error::other(format!("cannot listen on {address}: {error}"));
+        Ok(OpenPort { listener: listener.map_err(explain)?, address })
+    }
+}
+
+impl OpenPort {
     /// Answers until `closing`, and returns once the connections have ended too.
     pub async fn serve(
         self,

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use despina_serving::{LoadOptions, ModelState, Result, Server, failure};
+use despina_serving::{LoadOptions, ModelState, Result, Server};
 use tokio::sync::Semaphore;
 
-use crate::call;
+use crate::call::in_turn;
 use crate::grpc::messages::IndexEntry;
 
 const MAX_CHANGES: usize = 32;
@@ -34,17 +34,4 @@ pub(crate) async fn load(server: Arc<Server>, name: String, options: LoadOptions
 
 pub(crate) async fn unload(server: Arc<Server>, name: String, dependents: bool) -> Result<()> {
     in_turn(&CHANGES, move || server.unload(&name, dependents)).await
-}
-
-/// Once begun, `work` goes on though its client leaves.
-async fn in_turn<T: Send + 'static>(
-    places: &'static Semaphore,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let place = places.acquire().await.map_err(|error| failure!(Internal, "{error}"))?;
-    call::elsewhere(move || {
-        let _place = place;
-        work()
-    })
-    .await
 }

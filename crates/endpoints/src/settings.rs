@@ -17,6 +17,8 @@ pub struct Settings {
     pub allow_client_shm: bool,
     /// The most connections that one port holds open.
     pub max_connections: usize,
+    /// How long a connection may be silent before its first request, or in the middle of one.
+    pub stall_timeout: Option<Duration>,
     /// The threads that serve connections, which all ports share. `None` is one for each core.
     pub threads: Option<NonZero<usize>>,
     /// How long accepted requests may take to finish after a signal.
@@ -94,6 +96,8 @@ impl Default for Settings {
             metrics: Some(Address::loopback(8002)),
             allow_client_shm: false,
             max_connections: 16_384,
+            // Between calls, tritonclient's asynchronous HTTP requests stand still.
+            stall_timeout: Some(Duration::from_secs(300)),
             threads: None,
             exit_timeout: Duration::from_secs(30),
         }

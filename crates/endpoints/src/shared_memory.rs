@@ -22,7 +22,8 @@ pub(crate) const MAX_REGIONS: usize = 16_384;
 const MAX_NAME: usize = 1024;
 
 pub(crate) struct SharedMemory {
-    is_allowed: bool,
+    /// Zero if clients may have none.
+    max_regions: usize,
     regions: RwLock<BTreeMap<String, Arc<Region>>>,
 }
 
@@ -40,12 +41,12 @@ pub(crate) struct Window {
 }
 
 impl SharedMemory {
-    pub fn new(is_allowed: bool) -> Self {
-        Self { is_allowed, regions: RwLock::default() }
+    pub fn new(max_regions: usize) -> Self {
+        Self { max_regions, regions: RwLock::default() }
     }
 
     fn check_allowed(&self) -> Result<()> {
-        if self.is_allowed {
+        if self.max_regions > 0 {
             return Ok(());
         }
         Err(failure!(Unsupported, "clients' shared memory is off; see --allow-client-shm"))
@@ -76,8 +77,9 @@ impl SharedMemory {
             let name = Quoted(name);
             return Err(failure!(AlreadyExists, "shared memory region {name} already in manager"));
         }
-        if regions.len() >= MAX_REGIONS {
-            return Err(failure!(Unavailable, "{MAX_REGIONS} regions are registered, the limit"));
+        if regions.len() >= self.max_regions {
+            let limit = self.max_regions;
+            return Err(failure!(Unavailable, "{limit} regions are registered, the limit"));
         }
         regions.insert(name.clone(), Arc::new(Region { description, object }));
         Ok(())

@@ -45,6 +45,10 @@ pub struct NetworkArgs {
     #[arg(default_value_t = Settings::default().max_connections)]
     max_connections: usize,
 
+    /// Give up a client that is silent this long before its first request or within one; 0 is never
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Limits")]
+    stall_timeout_secs: u32,
+
     /// How long accepted requests may take to finish after SIGTERM or SIGINT
     #[arg(long, value_name = "SECONDS", default_value_t = 30, help_heading = "Limits")]
     exit_timeout_secs: u32,
@@ -61,6 +65,7 @@ impl NetworkArgs {
             metrics: self.allow_metrics.then_some(Address { host, port: self.metrics_port }),
             allow_client_shm: self.allow_client_shm,
             max_connections: self.max_connections,
+            stall_timeout: unless_zero(Some(Duration::from_secs(self.stall_timeout_secs.into()))),
             threads: self.http.http_thread_count,
             exit_timeout: Duration::from_secs(self.exit_timeout_secs.into()),
             http: self.http.settings(),
@@ -79,6 +84,11 @@ impl NetworkArgs {
         }
         Ok(settings)
     }
+}
+
+/// As in Triton, a time limit of zero is none.
+fn unless_zero(time: Option<Duration>) -> Option<Duration> {
+    time.filter(|time| !time.is_zero())
 }
 
 #[derive(clap::Args)]
@@ -195,8 +205,6 @@ struct GrpcArgs {
 impl GrpcArgs {
     fn settings(self, tls: Option<Tls>) -> GrpcSettings {
         let address = Address { host: self.grpc_address, port: self.grpc_port };
-        // To Triton, zero means that the flag was not given.
-        let unless_zero = |time: Option<Duration>| time.filter(|time| !time.is_zero());
         GrpcSettings {
             address: self.allow_grpc.then_some(address),
             reuse_port: self.reuse_grpc_port,

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use despina_serving::{NamedTensor, Parameter, Quoted, Response, Result, failure, require};
 
 use super::bounded::BoundedInferRequest;
+use super::detour::Warning;
 use super::messages::parameter::Value;
 use super::messages::{self, InferReply, InferRequest, Input, WantedOutput};
 use crate::door::Door;
@@ -14,6 +15,9 @@ use crate::parameters::Parameters;
 use crate::shared_memory::SharedMemory;
 use crate::stamps::Arrival;
 use crate::{call, metadata};
+
+/// Compressing a byte takes about as long as copying so many.
+const COST_OF_COMPRESSING: usize = 64;
 
 pub(super) async fn answer(
     door: &Door,
@@ -104,6 +108,12 @@ pub(super) fn write(
         outputs,
         raw_output_contents,
     }
+}
+
+/// Whether the sending of `reply` needs a [`Warning`].
+pub(super) fn is_costly(reply: &InferReply, is_compressed: bool) -> bool {
+    let bytes: usize = reply.raw_output_contents.iter().map(Bytes::len).sum();
+    Warning::is_due(bytes.saturating_mul(if is_compressed { COST_OF_COMPRESSING } else { 1 }))
 }
 
 impl Parameters for BTreeMap<String, messages::Parameter> {

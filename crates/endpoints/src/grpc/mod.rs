@@ -2,6 +2,7 @@
 
 mod bounded;
 mod contents;
+mod detour;
 mod health;
 mod infer;
 mod repository;
@@ -18,7 +19,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_serving::{Code, Error, Quoted};
-use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, Response};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +26,7 @@ use tonic::Status;
 use tonic::codec::CompressionEncoding;
 use tonic::codegen::Service as _;
 
+use self::detour::{Detour, Warning};
 use self::health::{Health, HealthServer};
 use self::messages::grpc_inference_service_server::GrpcInferenceServiceServer;
 use self::service::Service;
@@ -33,12 +34,15 @@ use self::whole_messages::WholeMessages;
 use crate::access::{Api, Caller, Denial};
 use crate::connection::Protocol;
 use crate::door::Door;
+use crate::stall::RequestBody;
 
 /// What comes before the key of a restriction, in the name of its metadata.
 pub(crate) const KEY_PREFIX: &str = "triton-grpc-protocol-";
 /// An error travels in a header, and clients drop headers of more than 8 KiB once escaped.
 const MAX_ERROR_LENGTH: usize = 2000;
 const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
+const STREAM: &str = "/inference.GRPCInferenceService/ModelStreamInfer";
+const LOAD: &str = "/inference.GRPCInferenceService/RepositoryModelLoad";
 
 pub(crate) struct Grpc {
     door: Arc<Door>,
@@ -49,9 +53,8 @@ pub(crate) struct Grpc {
 impl Grpc {
     /// Streams take no more requests after `closing`.
     pub fn new(door: Arc<Door>, compresses_replies: bool, closing: CancellationToken) -> Self {
-        let mut inference =
-            GrpcInferenceServiceServer::new(Service { door: door.clone(), closing })
-                .max_decoding_message_size(door.max_input_size);
+        let service = Service { door: door.clone(), compresses_replies, closing };
+        let mut inference = GrpcInferenceServiceServer::new(service);
         let mut health = HealthServer::new(Health(door.server.clone()));
         for encoding in [CompressionEncoding::Gzip, CompressionEncoding::Deflate] {
             inference = inference.accept_compressed(encoding);
@@ -63,9 +66,10 @@ impl Grpc {
         Self { door, inference, health }
     }
 
-    fn admit(&self, path: &str, caller: Caller<'_>) -> Result<(), Status> {
+    fn admit(&self, path: &str, caller: Caller<'_>) -> Result<Api, Status> {
         let unknown = || Status::unimplemented(format!("no method {}", Quoted(path)));
-        self.door.access.check(api_of(path).ok_or_else(unknown)?, caller).map_err(|denial| {
+        let api = api_of(path).ok_or_else(unknown)?;
+        self.door.access.check(api, caller).map(|()| api).map_err(|denial| {
             Status::unavailable(match denial {
                 Denial::Restricted(key) => {
                     format!("This protocol is restricted, expecting header '{key}'")
@@ -81,13 +85,17 @@ impl Protocol for Grpc {
 
     async fn answer(
         &self,
-        mut request: Request<Incoming>,
+        mut request: Request<RequestBody>,
         exceeded_limit: Option<usize>,
     ) -> Response<Self::Body> {
         let caller = Caller { headers: request.headers(), exceeded_limit };
-        if let Err(status) = self.admit(request.uri().path(), caller) {
-            return status.into_http();
-        }
+        let path = request.uri().path();
+        let api = match self.admit(path, caller) {
+            Ok(api) => api,
+            Err(status) => return status.into_http(),
+        };
+        let (has_data, is_stream) = (api == Api::Inference || path == LOAD, path == STREAM);
+        let limit = self.door.size_limit(has_data, "see --grpc-max-input-size");
         let time_allowed = time_allowed(request.headers());
         if self.door.forwarded_headers.is_some() {
             // These belong to the transport, and are no part of a client's metadata.
@@ -95,18 +103,36 @@ impl Protocol for Grpc {
                 request.headers_mut().remove(name);
             }
         }
-        let request = request.map(|body| WholeMessages::new(body, self.door.max_input_size));
+        let warning = Warning::default();
+        if is_stream {
+            // Its messages are read by a task of its own.
+            request.extensions_mut().insert(warning.clone());
+        }
+        let request =
+            request.map(|body| WholeMessages::new(body, limit, is_stream, warning.clone()));
         let call = match request.uri().path() {
-            HEALTH_CHECK => self.health.clone().call(request),
-            _ => self.inference.clone().call(request),
+            HEALTH_CHECK => {
+                self.health.clone().max_decoding_message_size(limit.bytes).call(request)
+            }
+            _ => self.inference.clone().max_decoding_message_size(limit.bytes).call(request),
         };
-        let Ok(response) = match time_allowed {
+        let call = Detour::new(call, if is_stream { Warning::default() } else { warning });
+        let outcome = match time_allowed {
             None => call.await,
-            Some(time) => tokio::time::timeout(time, call)
-                .await
-                .unwrap_or_else(|_| Ok(Status::deadline_exceeded("Deadline Exceeded").into_http())),
+            Some(time) => match tokio::time::timeout(time, call).await {
+                Ok(outcome) => outcome,
+                Err(_) => return Status::deadline_exceeded("Deadline Exceeded").into_http(),
+            },
         };
-        response
+        let mut response = outcome.map_or_else(Self::fail, |Ok(response)| response);
+        match response.extensions_mut().remove::<Warning>() {
+            Some(warning) => response.map(|body| Self::Body::new(Detour::new(body, warning))),
+            None => response,
+        }
+    }
+
+    fn fail(error: Error) -> Response<Self::Body> {
+        status(error).into_http()
     }
 }
 

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::bounded::BoundedInferRequest;
+use super::detour::Warning;
 use super::messages::grpc_inference_service_server::GrpcInferenceService;
 use super::messages::{ConfigReply, ControlRequest, Empty, IndexReply, IndexRequest, InferReply};
 use super::messages::{LogSettings, ModelChoice, ModelMetadata, Region, RegionChoice, Regions};
@@ -18,6 +19,7 @@ use crate::{metadata, statistics};
 
 pub(super) struct Service {
     pub door: Arc<Door>,
+    pub compresses_replies: bool,
     pub closing: CancellationToken,
 }
 
@@ -57,14 +59,18 @@ impl GrpcInferenceService for Service {
 
     async fn model_infer(&self, request: Request<BoundedInferRequest>) -> Reply<InferReply> {
         let forwarded = self.door.forwarded(request.metadata().as_ref()).map_err(status)?;
-        reply(infer::answer(&self.door, request.into_inner(), forwarded).await)
+        let mut reply = reply(infer::answer(&self.door, request.into_inner(), forwarded).await)?;
+        if infer::is_costly(reply.get_ref(), self.compresses_replies) {
+            reply.extensions_mut().get_or_insert_default::<Warning>().give();
+        }
+        Ok(reply)
     }
 
     async fn model_stream_infer(
         &self,
         request: Request<Streaming<BoundedInferRequest>>,
     ) -> Reply<stream::Replies> {
-        reply(stream::open(self.door.clone(), request, self.closing.child_token()))
+        stream::open(self, request).map_err(status)
     }
 
     async fn model_statistics(&self, request: Request<ModelChoice>) -> Reply<StatisticsReply> {

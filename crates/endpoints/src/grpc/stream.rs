@@ -1,6 +1,6 @@
 //! `ModelStreamInfer`: any number of requests on one call, and any number of responses to each.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -8,15 +8,17 @@ use despina_serving::{Error, Parameter, Part, Result, failure};
 use tokio::task::AbortHandle;
 use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Status, Streaming};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::bounded::BoundedInferRequest;
+use super::detour::{Detour, Warning};
 use super::messages::{InferReply, StreamReply};
+use super::service::Service;
 use super::{infer, status};
 use crate::delivery::Delivery;
 use crate::door::Door;
-use crate::outbox;
 use crate::parameters::Parameters;
+use crate::{call, outbox};
 
 /// Metadata by which a client asks that an error end the call, with its status.
 const ERRORS_END_THE_CALL: &str = "triton_grpc_error";
@@ -30,6 +32,10 @@ type Item = Result<StreamReply, Status>;
 pub(super) struct Replies {
     outbox: outbox::Receiver<Item>,
     reader: AbortHandle,
+    are_compressed: bool,
+    warning: Warning,
+    /// A reply that has been warned of.
+    held: Option<StreamReply>,
 }
 
 struct Reader {
@@ -46,19 +52,29 @@ enum Errors {
 }
 
 pub(super) fn open(
-    door: Arc<Door>,
+    service: &Service,
     request: Request<Streaming<BoundedInferRequest>>,
-    closing: CancellationToken,
-) -> Result<Replies> {
-    let (metadata, _, requests) = request.into_parts();
+) -> Result<Response<Replies>> {
+    let (metadata, mut extensions, requests) = request.into_parts();
     let mut headers = metadata.into_headers();
     let errors = match headers.remove(ERRORS_END_THE_CALL) {
         Some(value) if value.as_bytes().eq_ignore_ascii_case(b"true") => Errors::EndTheCall,
         _ => Errors::AreMessages,
     };
-    let (sender, outbox) = outbox::open();
+    let (door, (sender, outbox)) = (service.door.clone(), outbox::open());
     let reader = Reader { forwarded: door.forwarded(&headers)?, door, outbox: sender, errors };
-    Ok(Replies { outbox, reader: tokio::spawn(reader.read(requests, closing)).abort_handle() })
+    let reading = Box::pin(reader.read(requests, service.closing.child_token()));
+    let reading = Detour::new(reading, extensions.remove().unwrap_or_default());
+    let warning = Warning::default();
+    let mut response = Response::new(Replies {
+        outbox,
+        reader: tokio::spawn(reading).abort_handle(),
+        are_compressed: service.compresses_replies,
+        warning: warning.clone(),
+        held: None,
+    });
+    response.extensions_mut().insert(warning);
+    Ok(response)
 }
 
 impl Reader {
@@ -85,7 +101,7 @@ impl Reader {
 
     async fn take(&self, message: BoundedInferRequest) {
         let id = message.id().to_owned();
-        if let Err(error) = self.submit(message).await {
+        if let Err(error) = call::contained(pin!(self.submit(message))).await.flatten() {
             self.outbox
                 .answer(self.errors.report(error, InferReply { id, ..InferReply::default() }));
         }
@@ -137,9 +153,19 @@ impl Errors {
 impl Stream for Replies {
     type Item = Item;
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Item>> {
-        let next = ready!(self.outbox.poll_next(context));
-        Poll::Ready(next.map(|item| item.map_err(status)?))
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Item>> {
+        if let Some(message) = self.held.take() {
+            return Poll::Ready(Some(Ok(message)));
+        }
+        let is_costly = |reply: &InferReply| infer::is_costly(reply, self.are_compressed);
+        match ready!(self.outbox.poll_next(context)).map(|item| item.map_err(status)?) {
+            Some(Ok(message)) if message.reply.as_ref().is_some_and(is_costly) => {
+                self.held = Some(message);
+                self.warning.give();
+                Poll::Pending
+            }
+            next => Poll::Ready(next),
+        }
     }
 }
 

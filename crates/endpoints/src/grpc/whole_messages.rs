@@ -7,35 +7,64 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Frame};
 use tonic::Status;
+
+use super::detour::Warning;
+use crate::door::{MAX_INFLATION, SizeLimit};
+use crate::stall::{Interruption, RequestBody, STALLED};
 
 /// A flag, and then the length in four bytes.
 const PREFIX: usize = 5;
 
 pub(super) struct WholeMessages {
-    body: Incoming,
-    limit: usize,
+    body: RequestBody,
+    limit: SizeLimit,
+    /// Whether the client may pause between messages.
+    is_stream: bool,
+    warning: Warning,
     /// It starts where a message does.
     arrived: BytesMut,
+    /// A message that has been warned of.
+    held: Option<Bytes>,
 }
 
 impl WholeMessages {
-    pub fn new(body: Incoming, limit: usize) -> Self {
-        Self { body, limit, arrived: BytesMut::new() }
+    pub fn new(body: RequestBody, limit: SizeLimit, is_stream: bool, warning: Warning) -> Self {
+        Self { body, limit, is_stream, warning, arrived: BytesMut::new(), held: None }
     }
 
     /// The size of the first message in `bytes`, with its prefix, if all of it is there.
     fn first_size(&self, bytes: &[u8]) -> Result<Option<usize>, Status> {
         let Some(&[_, ref length @ ..]) = bytes.first_chunk::<PREFIX>() else { return Ok(None) };
-        let (length, limit) = (u32::from_be_bytes(*length) as usize, self.limit);
+        let length = u32::from_be_bytes(*length) as usize;
+        let SizeLimit { bytes: limit, advice } = self.limit;
         if length > limit {
             return Err(Status::resource_exhausted(format!(
-                "the message has {length} bytes, but the limit is {limit}; \
-                 see --grpc-max-input-size"
+                "the message has {length} bytes, but the limit is {limit}; {advice}"
             )));
         }
         Ok(Some(PREFIX + length).filter(|&size| size <= bytes.len()))
+    }
+
+    fn poll_message(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Status>>> {
+        loop {
+            if let Some(size) = self.first_size(&self.arrived)? {
+                return Poll::Ready(Some(Ok(self.arrived.split_to(size).freeze())));
+            }
+            let is_between = self.arrived.is_empty();
+            let data = match ready!(self.body.poll_next(context, self.is_stream && is_between)) {
+                Some(Ok(data)) => data,
+                Some(Err(Interruption::Stalled)) => Err(Status::unavailable(STALLED))?,
+                Some(Err(Interruption::Broken(error))) => Err(Status::from_error(error.into()))?,
+                None if is_between => return Poll::Ready(None),
+                None => Err(Status::invalid_argument("the call ends in the middle of a message"))?,
+            };
+            if is_between && self.first_size(&data)? == Some(data.len()) {
+                return Poll::Ready(Some(Ok(data)));
+            }
+            self.arrived.extend_from_slice(&data);
+        }
     }
 }
 
@@ -47,21 +76,16 @@ impl Body for WholeMessages {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let pass_on = |bytes| Poll::Ready(Some(Ok(Frame::data(bytes))));
-        loop {
-            if let Some(size) = self.first_size(&self.arrived)? {
-                return pass_on(self.arrived.split_to(size).freeze());
-            }
-            let data = match ready!(Pin::new(&mut self.body).poll_frame(context)) {
-                Some(frame) => frame.map_err(|error| Status::from_error(error.into()))?.into_data(),
-                None if self.arrived.is_empty() => return Poll::Ready(None),
-                None => Err(Status::invalid_argument("the call ends in the middle of a message"))?,
-            };
-            let data = data.unwrap_or_default();
-            if self.arrived.is_empty() && self.first_size(&data)? == Some(data.len()) {
-                return pass_on(data);
-            }
-            self.arrived.extend_from_slice(&data);
+        if let Some(message) = self.held.take() {
+            return Poll::Ready(Some(Ok(Frame::data(message))));
         }
+        let Some(message) = ready!(self.poll_message(context)?) else { return Poll::Ready(None) };
+        let inflation = if message[0] == 0 { 1 } else { MAX_INFLATION };
+        if Warning::is_due(message.len().saturating_mul(inflation)) {
+            self.held = Some(message);
+            self.warning.give();
+            return Poll::Pending;
+        }
+        Poll::Ready(Some(Ok(Frame::data(message))))
     }
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use despina_serving::{Result, failure};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::compression::Coding;
 use super::refusal::Refusal;
 use crate::call;
+use crate::door::{MAX_INFLATION, SizeLimit};
+use crate::stall::RequestBody;
 
 /// Enough for the default limit on size, in chunks of half a kilobyte.
 const MAX_CHUNKS: usize = 131_072;
@@ -19,8 +19,6 @@ const MAX_CHUNKS: usize = 131_072;
 const TRUSTED_CLAIM: usize = 1 << 20;
 /// How long the rest of a refused body is read and thrown away.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
-/// Deflate packs at most so many bytes into one.
-const MAX_INFLATION: usize = 1032;
 /// In kibibytes, what the compressed requests that are under way may inflate to, together.
 const INFLATION_BUDGET: usize = 2 << 20;
 
@@ -30,20 +28,20 @@ static INFLATED: Semaphore = Semaphore::const_new(INFLATION_BUDGET);
 /// to be held until the request is answered.
 pub(super) async fn read(
     headers: &HeaderMap,
-    mut body: Incoming,
-    limit: usize,
+    mut body: RequestBody,
+    limit: SizeLimit,
 ) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Refusal> {
     let bytes = match receive(&mut body, limit).await {
         Ok(bytes) => bytes,
-        Err(error) => {
+        Err(refusal) => {
             discard(headers, body);
-            return Err(error.into());
+            return Err(refusal);
         }
     };
     if Coding::of_request(headers)?.is_none() || bytes.is_empty() {
         return Ok((bytes, None));
     }
-    let most = bytes.len().saturating_mul(MAX_INFLATION).min(limit);
+    let most = bytes.len().saturating_mul(MAX_INFLATION).min(limit.bytes);
     let share = INFLATED.acquire_many(most.div_ceil(1024).min(INFLATION_BUDGET) as u32).await;
     let mut share = share.map_err(|error| failure!(Internal, "{error}"))?;
     let inflate = move || {
@@ -55,13 +53,12 @@ pub(super) async fn read(
 }
 
 /// Memory grows with what arrives, and not with what is claimed.
-async fn receive(body: &mut Incoming, limit: usize) -> Result<Bytes> {
+async fn receive(body: &mut RequestBody, limit: SizeLimit) -> Result<Bytes, Refusal> {
+    let SizeLimit { bytes: limit, advice } = limit;
     let is_chunked = body.size_hint().exact().is_none();
     let (mut bytes, mut chunks) = (Vec::new(), 0);
     while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= limit as u64 {
-        let Some(frame) = body.frame().await else { return Ok(bytes.into()) };
-        let frame = frame.map_err(|e| failure!(InvalidArgument, "cannot read the body: {e}"))?;
-        let data = frame.into_data().unwrap_or_default();
+        let Some(data) = body.next().await.transpose()? else { return Ok(bytes.into()) };
         if !is_chunked && bytes.capacity() - bytes.len() < data.len() {
             let trusted = (bytes.len() * 3).max(TRUSTED_CLAIM);
             bytes.reserve_exact(data.len() + trusted.min(body.size_hint().lower() as usize));
@@ -69,17 +66,17 @@ async fn receive(body: &mut Incoming, limit: usize) -> Result<Bytes> {
         bytes.extend_from_slice(&data);
         chunks += usize::from(is_chunked);
         if chunks > MAX_CHUNKS {
-            return Err(failure!(InvalidArgument, "the body has over {MAX_CHUNKS} chunks"));
+            return Err(failure!(InvalidArgument, "the body has over {MAX_CHUNKS} chunks").into());
         }
     }
-    Err(failure!(InvalidArgument, "the body is over {limit} bytes; see --http-max-input-size"))
+    Err(failure!(InvalidArgument, "the body is over {limit} bytes; {advice}").into())
 }
 
 /// Most clients read no reply until they have sent everything, so an early refusal would be lost.
-pub(super) fn discard(headers: &HeaderMap, mut body: Incoming) {
+pub(super) fn discard(headers: &HeaderMap, mut body: RequestBody) {
     let is_waiting_to_send = headers.contains_key(header::EXPECT) && body.size_hint().lower() > 0;
-    if !is_waiting_to_send && !body.is_end_stream() {
-        let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+    if !is_waiting_to_send && !body.has_ended() {
+        let discard = async move { while let Some(Ok(_)) = body.next().await {} };
         tokio::spawn(tokio::time::timeout(DISCARD_TIME, discard));
     }
 }

@@ -9,6 +9,7 @@ use flate2::bufread::{GzEncoder, MultiGzDecoder, ZlibDecoder, ZlibEncoder};
 use hyper::header::{self, HeaderMap, HeaderValue};
 
 use super::refusal::Refusal;
+use crate::door::SizeLimit;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -56,7 +57,7 @@ impl Coding {
     }
 
     /// Goes by the data, since clients mix the two names up and Triton lets them.
-    pub fn inflate(data: &[u8], limit: usize) -> Result<Bytes> {
+    pub fn inflate(data: &[u8], SizeLimit { bytes: limit, advice }: SizeLimit) -> Result<Bytes> {
         let allowance = (limit as u64).saturating_add(1);
         let inflated = match data.starts_with(&GZIP_MAGIC) {
             true => read_all(MultiGzDecoder::new(data).take(allowance)),
@@ -64,10 +65,7 @@ impl Coding {
         };
         let inflated =
             inflated.map_err(|e| failure!(InvalidArgument, "cannot inflate the body: {e}"))?;
-        require!(
-            inflated.len() <= limit,
-            "the body inflates to over {limit} bytes; see --http-max-input-size"
-        );
+        require!(inflated.len() <= limit, "the body inflates to over {limit} bytes; {advice}");
         Ok(inflated.into())
     }
 

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use despina_serving::{Server, failure, metrics};
+use despina_serving::{Error, Server, failure, metrics};
 use hyper::Request;
-use hyper::body::Incoming;
 
 use super::refusal::Refusal;
 use super::reply::{self, Body, Reply};
 use super::route::Methods;
 use crate::call;
 use crate::connection::Protocol;
+use crate::stall::RequestBody;
 
 pub(crate) struct Metrics(pub Arc<Server>);
 
@@ -19,7 +19,7 @@ impl Metrics {
 
     async fn scrape(
         &self,
-        request: Request<Incoming>,
+        request: Request<RequestBody>,
         exceeded_limit: Option<usize>,
     ) -> Result<Reply, Refusal> {
         let (path, method) = (request.uri().path(), request.method());
@@ -43,7 +43,11 @@ impl Metrics {
 impl Protocol for Metrics {
     type Body = Body;
 
-    async fn answer(&self, request: Request<Incoming>, exceeded_limit: Option<usize>) -> Reply {
+    async fn answer(&self, request: Request<RequestBody>, exceeded_limit: Option<usize>) -> Reply {
         self.scrape(request, exceeded_limit).await.unwrap_or_else(Reply::from)
+    }
+
+    fn fail(error: Error) -> Reply {
+        Refusal::from(error).into()
     }
 }

@@ -24,8 +24,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use despina_serving::config;
-use hyper::body::Incoming;
+use despina_serving::{Error, config};
 use hyper::http::request::Parts;
 use hyper::{Method, Request};
 
@@ -37,6 +36,7 @@ use self::route::{ModelAction, ModelPath, Route};
 use crate::access::Caller;
 use crate::connection::Protocol;
 use crate::door::Door;
+use crate::stall::RequestBody;
 use crate::stamps::Arrival;
 use crate::{metadata, statistics};
 
@@ -45,7 +45,7 @@ pub(crate) struct Http(pub Arc<Door>);
 impl Protocol for Http {
     type Body = Body;
 
-    async fn answer(&self, request: Request<Incoming>, exceeded_limit: Option<usize>) -> Reply {
+    async fn answer(&self, request: Request<RequestBody>, exceeded_limit: Option<usize>) -> Reply {
         let (start, (head, body)) = (Instant::now(), request.into_parts());
         let refuse = |refusal| match head.uri.path().starts_with(openai::PREFIX) {
             true => openai::refuse(refusal, None),
@@ -58,11 +58,16 @@ impl Protocol for Http {
                 return refuse(refusal);
             }
         };
-        let outcome = match body::read(&head.headers, body, self.0.max_input_size).await {
+        let limit = self.0.size_limit(route.has_data(), "see --http-max-input-size");
+        let outcome = match body::read(&head.headers, body, limit).await {
             Ok((body, _share)) => self.handle(route, &head, body, Arrival::by_http(start)).await,
             Err(refusal) => Err(refusal),
         };
         outcome.unwrap_or_else(refuse)
+    }
+
+    fn fail(error: Error) -> Reply {
+        Refusal::from(error).into()
     }
 }
 

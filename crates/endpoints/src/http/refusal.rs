@@ -8,6 +8,7 @@ use serde_json::json;
 use super::reply::{self, Reply};
 use super::route::Methods;
 use crate::access::Denial;
+use crate::stall::{Interruption, STALLED};
 
 pub(super) struct Refusal {
     pub status: StatusCode,
@@ -62,6 +63,18 @@ impl From<Denial> for Refusal {
                 Self::new(StatusCode::FORBIDDEN, message)
             }
             Denial::Crowded(message) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
+        }
+    }
+}
+
+impl From<Interruption> for Refusal {
+    fn from(interruption: Interruption) -> Self {
+        match interruption {
+            Interruption::Stalled => Self::new(StatusCode::REQUEST_TIMEOUT, STALLED.into())
+                .with(header::CONNECTION, "close"),
+            Interruption::Broken(error) => {
+                Self::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
+            }
         }
     }
 }
