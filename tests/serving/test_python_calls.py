@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from python_models import DECOUPLED, add_python_model, serve_python, tensors
-from serving_harness import ECHO, add_model, http_request, model_bytes, wait_until
+from serving_harness import ADD_SUB, ECHO, add_model, http_request, model_bytes, wait_until
 
 # The input is the body of an async function, and the output is the JSON of its result.
 SCRIPT = """
@@ -38,6 +38,18 @@ COUNT = """
         wait_for(lambda: len(x) == 1 or sender.is_cancelled())
         sender.send(flags=FINAL)
 """
+LETTERS = """
+    @staticmethod
+    def auto_complete_config(config):
+        (group,) = config.as_dict()["instance_group"]
+        for name in "abc":
+            config.add_output({"name": name, "data_type": "TYPE_INT64", "dims": [group["count"]]})
+        return config
+
+    def run(self, request):
+        one = pb_utils.np.int64([1])
+        return pb_utils.InferenceResponse([pb_utils.Tensor(name, one) for name in "cab"])
+"""
 FORKING = """
     def run(self, request):
         import multiprocessing
@@ -65,7 +77,7 @@ BOOKENDS = """
     def report(self, method):
         pb_utils.Logger.log(f"{method} got {y_of(call('dependency', np.float32([[7]])).exec())}")
 """
-STARTUP = ["script", "forking", "twin", "echo", "mirror", "count"]
+STARTUP = ["script", "forking", "twin", "echo", "mirror", "count", "add_sub", "letters"]
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +89,8 @@ def server(despina_bin, tmp_path_factory):
     add_python_model(root, "count", COUNT, DECOUPLED + tensors())
     add_python_model(root, "forking", FORKING)
     add_model(root, "echo", ECHO)
+    add_model(root, "add_sub", ADD_SUB)
+    add_python_model(root, "letters", LETTERS, 'input { name: "x" data_type: TYPE_INT64 dims: 1 }')
     add_python_model(root, "bookends", BOOKENDS)
     add_model(root, "dependency", ECHO)
     add_model(root, "spare", ECHO)
@@ -132,6 +146,32 @@ def test_a_call_carries_its_fields_and_parameters_both_ways(server, sequence):
         return json.loads(y_of(response)[0]), json.loads(response.parameters())
     """
     assert run(server, script) == [["inner", sequence, 3, 5000000], {"a": 1, "b": "two", "c": True}]
+
+
+def test_a_calls_parameters_are_all_for_the_other_model(server):
+    given = {"priority": "high", "timeout": 5, "sequence_id": "s", "triton_own": True}
+    script = f"""
+        response = call("mirror", [0], parameters={given!r}).exec()
+        return json.loads(y_of(response)[0]), json.loads(response.parameters())
+    """
+    assert run(server, script) == [["", 0, 0, 0], given]
+
+
+@pytest.mark.parametrize(
+    ("model", "feeds", "asked", "order"),
+    [
+        ("letters", "{'x': np.int64([0])}", [], ["c", "a", "b"]),
+        ("letters", "{'x': np.int64([0])}", ["b", "c"], ["c", "b"]),
+        ("add_sub", "dict.fromkeys('ab', np.ones((1, 4), 'f'))", [], ["difference", "sum"]),
+    ],
+)
+def test_a_calls_outputs_come_in_tritons_order(server, model, feeds, asked, order):
+    script = f"""
+        inputs = [pb_utils.Tensor(*pair) for pair in {feeds}.items()]
+        made = pb_utils.InferenceRequest("", 0, inputs, {asked!r}, {model!r})
+        return [output.name() for output in made.exec().output_tensors()]
+    """
+    assert run(server, script) == order
 
 
 @pytest.mark.parametrize(

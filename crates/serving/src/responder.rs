@@ -212,6 +212,10 @@ impl Responder {
     fn present(&self, mut response: Response, progress: &mut Progress) -> Result<Response> {
         let mut made = mem::take(&mut response.outputs);
         let state = progress.memory.as_ref().map(|_| self.next_state(&made)).transpose()?;
+        // As in Triton, a Python model's caller gets the outputs in that model's own order.
+        let keeps_order =
+            self.origin == Origin::Model && self.served.strictness == Strictness::NoExtraRows;
+        let order = keeps_order.then(|| Vec::from_iter(made.iter().map(|t| t.name.clone())));
         for spec in self.wanted() {
             if let Some(index) = made.iter().position(|output| output.name == spec.name) {
                 response.outputs.push(self.as_promised(spec, made.swap_remove(index))?);
@@ -223,6 +227,11 @@ impl Responder {
         }
         if let Some((cache, key)) = self.served.cache.as_ref().zip(progress.cache_key.take()) {
             cache.put(key, &response);
+        }
+        if let Some(order) = order {
+            response
+                .outputs
+                .sort_by_key(|output| order.iter().position(|name| *name == output.name));
         }
         Ok(response)
     }

@@ -1,5 +1,11 @@
 """What a Python model imports, under the name and with the interface that Triton gives it."""
 
+# Models reach these three through Triton's module, which imports them for itself.
+import json
+import struct
+
+import numpy as np
+
 from despina_worker.calls import ResponseIterator, is_model_ready, load_model, unload_model
 from despina_worker.config import (
     ModelConfig,
@@ -67,9 +73,12 @@ __all__ = [
     "get_output_config_by_name",
     "get_output_tensor_by_name",
     "is_model_ready",
+    "json",
     "load_model",
+    "np",
     "numpy_to_triton_type",
     "serialize_byte_tensor",
+    "struct",
     "triton_string_to_numpy",
     "triton_to_numpy_type",
     "unload_model",

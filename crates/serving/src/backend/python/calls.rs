@@ -66,7 +66,12 @@ impl Calls {
         let mut stall = target.holds_instance.then(|| Stall::begin(&self.link, ticket.flag()));
         self.open.lock().insert(call, ticket);
         let (outbox, open) = (self.link.outbox.clone(), Arc::downgrade(&self.open));
-        let reply = move |Part { outcome, is_final }| {
+        let is_python = model.config().backend == "python";
+        let reply = move |Part { mut outcome, is_final }| {
+            // Callers take outputs by position, and Triton's other back ends give them by name.
+            if let (Ok(Some(response)), false) = (&mut outcome, is_python) {
+                response.outputs.sort_by(|a, b| a.name.cmp(&b.name));
+            }
             drop(stall.take());
             if let Some(open) = open.upgrade().filter(|_| is_final) {
                 open.lock().remove(&call);

@@ -72,9 +72,8 @@ impl RequestEntry {
             request.sequence.end = flags & SEQUENCE_END != 0;
             request.timeout = (timeout > 0).then(|| Duration::from_micros(timeout));
             request.set_parameter("sequence_id", parameter(sequence_id))?;
-            for (name, value) in parameters {
-                request.set_parameter(&name, parameter(value))?;
-            }
+            // As in Triton, they are all for the other model, whatever their names.
+            request.parameters = read_parameters(parameters);
             Ok(request)
         }))
     }
@@ -106,8 +105,7 @@ impl ResponseEntry {
         }
         let checked = outputs.and_then(|outputs| {
             outputs.iter().try_for_each(|output| output.check_data("output"))?;
-            let parameters = parameters.into_iter().map(|(name, value)| (name, parameter(value)));
-            Ok(Response { outputs, parameters: parameters.collect() })
+            Ok(Response { outputs, parameters: read_parameters(parameters) })
         });
         Ok(checked.map_err(|error| failure!(Internal, "{error}")))
     }
@@ -147,6 +145,10 @@ fn describe_parameters(parameters: &[(String, Parameter)]) -> Parameters {
         Parameter::Text(text) => Value::from(text.as_str()),
     };
     parameters.iter().map(|(name, parameter)| (name.clone(), value(parameter))).collect()
+}
+
+fn read_parameters(parameters: Parameters) -> Vec<(String, Parameter)> {
+    parameters.into_iter().map(|(name, value)| (name, parameter(value))).collect()
 }
 
 fn parameter(value: Value) -> Parameter {

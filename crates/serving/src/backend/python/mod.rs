@@ -78,7 +78,10 @@ pub(super) fn load(loading: &mut Loading) -> Result<Loaded> {
 
 /// Takes from `auto_complete_config` the settings that Triton does.
 fn complete(worker: &Worker, config: &mut ModelConfig) -> Result<()> {
-    let Some(json) = worker.complete(&config::to_json(config)?)? else { return Ok(()) };
+    // The model may read its instance groups, which Triton has filled in by then.
+    let mut shown = config.clone();
+    config::complete_instances(&mut shown, super::Kind::Python.default_instances())?;
+    let Some(json) = worker.complete(&config::to_json(&shown)?)? else { return Ok(()) };
     let completed = config::from_json(&json).map_err(|error| error.at("auto_complete_config"))?;
     config.max_batch_size = completed.max_batch_size;
     config.model_transaction_policy = completed.model_transaction_policy;
