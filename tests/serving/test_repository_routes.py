@@ -138,6 +138,12 @@ def test_bodies_of_the_http_routes(explicit):
     assert explicit.request("/v2/repository/index", {"ready": "yes"}).status == 400
 
 
+def test_ways_of_writing_an_empty_body(explicit):
+    for body in [b"", b"{}", b"null\n"]:
+        for route in ["index", "models/m/load", "models/m/unload"]:
+            assert explicit.request(f"/v2/repository/{route}", body).status == 200
+
+
 @pytest.mark.parametrize("opening", ["input {", "unknown {", "input: [", "input <"])
 def test_a_deeply_nested_configuration_fails_its_load(explicit, tmp_path, opening):
     (tmp_path / "m/config.pbtxt").write_text(opening * 100_000)

@@ -35,9 +35,9 @@ impl<'a> Text<'a> {
         serde_json::from_str(self.0.trim_end_matches('\0')).map_err(|error| self.explain(&error))
     }
 
-    /// For a body that may be left out.
+    /// For a body that may be left out. Go writes an empty map as `null`.
     pub fn parse_or_default<'b, T: Default + Deserialize<'b>>(&'b self) -> Result<T> {
-        if self.0.trim().is_empty() { Ok(T::default()) } else { self.parse() }
+        if matches!(self.0.trim(), "" | "null") { Ok(T::default()) } else { self.parse() }
     }
 
     fn explain(&self, error: &serde_json::Error) -> Error {
