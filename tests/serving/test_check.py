@@ -107,6 +107,7 @@ def test_warnings_do_not_fail_the_check(despina_bin, mixed):
 def test_the_servers_flags_apply(despina_bin, mixed):
     report = Report(despina_bin, mixed, "--load-model=inverse", *FALLBACK, "--verbose")
     assert report.sections["inverse, version 1"].startswith("will load (onnxruntime)\n  warning: ")
+    assert "\n    com.microsoft.Inverse: the operator" in report.text
     assert report.status == 0 and "loaded model 'inverse'" in report.errors
     strict = Report(despina_bin, mixed, "--load-model=echo", "--disable-auto-complete-config")
     assert strict.status == 1 and strict.sections["echo"].startswith("WILL NOT LOAD")

@@ -101,7 +101,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn loadable(name: &str, model: &Loadable) -> Vec<String> {
     let mut lines =
         vec![format!("{name}, version {}: will load ({})", model.version, model.runner)];
-    lines.extend(model.warnings.iter().map(|warning| format!("warning: {warning}")));
+    for warning in &model.warnings {
+        lines.extend(format!("warning: {warning}").lines().map(String::from));
+    }
     lines.extend(model.embeddings.iter().map(|recipe| format!("embeddings: {recipe}")));
     lines
 }
