@@ -65,6 +65,25 @@ UNENDING = """
     def finalize(self):
         time.sleep(600)
 """
+# Times its calls out with an alarm, ever later, until one is cut off as it is being sent.
+ALARMED = """
+    def run(self, request):
+        import signal
+
+        def ring(*_):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, ring)
+        large = call("absent", np.ones(1 << 23, np.int64))
+        for step in range(x_of(request).item()):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001 * (step + 1))
+                large.exec()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except TimeoutError:
+                call("absent", [1]).exec()
+        return answer([1])
+"""
 POOL = """
     def run(self, request):
         import multiprocessing
@@ -110,6 +129,15 @@ def test_a_worker_that_dies_is_replaced(despina_bin, tmp_path):
         wait_until(lambda: "SIGKILL" in server.log)
         assert len({*workers, ask(server)}) == 5
         assert not any(Path(f"/proc/{worker}").exists() for worker in workers)
+
+
+def test_a_message_that_an_exception_cuts_off_ends_the_worker(despina_bin, tmp_path):
+    add_python_model(tmp_path, "m", ALARMED)
+    with serve_python(despina_bin, tmp_path) as server:
+        with pytest.raises(InferenceServerException, match="process ended"):
+            ask(server, 1000, client_timeout=PATIENCE)
+        assert "TimeoutError cut off a message" in server.log
+        assert ask(server, 0) == 1
 
 
 def test_a_model_that_cannot_restart_is_unready_until_it_can(despina_bin, tmp_path):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import socket
+import sys
 from typing import Any, Sequence
 
 # Below this, joining the parts costs less than a system call for each.
@@ -46,8 +48,16 @@ class Channel:
     def write(self, message: object, payload: Sequence[Any] = ()) -> None:
         # A lone surrogate, as from a file name, is no reason to lose the message.
         line = (_encode(message) + "\n").encode(errors="replace")
+        parts = (line, *payload)
         if size_of(payload) < _JOIN_LIMIT:
-            self._socket.sendall(b"".join((line, *payload)))
-        else:
-            for part in (line, *payload):
+            parts = (b"".join(parts),)
+        try:
+            for part in parts:
                 self._socket.sendall(part)
+        except ConnectionError:
+            raise
+        # Such as a signal handler's. The server would take what follows for the rest of the data.
+        except BaseException as error:
+            name = type(error).__name__
+            print(f"{name} cut off a message to the server, so the worker ends", file=sys.stderr)
+            os._exit(1)
