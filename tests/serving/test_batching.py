@@ -50,6 +50,8 @@ ONE_ROW = """g (float[N,2] x) => (float[N,2] y) <int64[1] first = {0}> {
     y = Tile(row, ones)
 }"""
 
+SCALED = "g (float[N,1] x, float factor) => (float[N,1] y) { y = Mul(x, factor) }"
+
 
 @pytest.fixture(scope="module")
 def caller(despina_bin, tmp_path_factory):
@@ -61,6 +63,7 @@ def caller(despina_bin, tmp_path_factory):
     add_model(repository, "text", ECHO.replace("float", "string"), batches_of(3))
     add_model(repository, "ragged", RAGGED, RAGGED_CONFIG)
     add_model(repository, "one_row", ONE_ROW, batches_of(2))
+    add_model(repository, "scaled", SCALED, batches_of(2))
     delayed = "max_batch_size: 8 dynamic_batching { max_queue_delay_microseconds: 20000 }"
     add_model(repository, "delayed", ECHO, delayed)
     with calling(despina_bin, repository) as running:
@@ -107,6 +110,15 @@ def test_a_model_that_is_wrong_for_a_batch_answers_each_request_alone(caller):
     rows = [np.float32([[1, 2]]), np.float32([[3, 4]])]
     for call, x in [(caller.send("one_row", {"x": x}), x) for x in rows]:
         assert_same(arrays(call), {"y": x})
+
+
+def test_a_scalar_input_has_one_value_for_a_run(caller):
+    for factors in [[3, 3], [3, 5]]:
+        feeds = [{"x": np.float32([[7]]), "factor": np.float32([[n]])} for n in factors]
+        calls = [caller.send("scaled", feed) for feed in feeds]
+        assert [arrays(call)["y"].item() for call in calls] == [7 * n for n in factors]
+    mixed = {"x": np.float32([[7], [7]]), "factor": np.float32([[3], [5]])}
+    assert "one value of input 'factor'" in error_of(caller.send("scaled", mixed))
 
 
 def test_another_shape_closes_the_batch(caller):

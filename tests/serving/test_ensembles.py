@@ -1,10 +1,11 @@
-"""Ensembles of ONNX models. Those with decoupled steps are tested with Python models."""
+"""Ensembles of ONNX models. Those with decoupled steps have Python models too."""
 
 import json
 import re
 
 import numpy as np
 import pytest
+from python_models import DECOUPLED, add_python_model, stream
 from scheduling_tools import Probe, arrays, batches_of, calling, error_of, item, tensors
 from scheduling_tools import write_config as write
 from serving_harness import ADD_SUB, ECHO, LOOKUP, add_model, assert_same, refusal, wait_until
@@ -123,6 +124,20 @@ def test_the_batch_axis_comes_and_goes_between_models(start, tmp_path):
         assert_same(caller.infer("e", {"p": x}), {"r": x**4})
 
 
+def test_a_python_step_may_give_more_rows_or_no_batch_axis(start, tmp_path):
+    lists = tensors("input", "FP32", -1, "x") + tensors("output", "FP32", 4, "y")
+    for name, shape in [("crops", "-1, 4"), ("bare", "4")]:
+        run = f"def run(self, request): return answer(x_of(request).reshape({shape}))"
+        add_python_model(tmp_path, name, run, f"max_batch_size: 4 {lists}")
+    steps = step("crops", "x=p", "y=t"), step("negate", "x=t", "y=r")
+    write(tmp_path, "many", ensemble("p", "r", *steps, dims=-1))
+    write(tmp_path, "one", wrapping("bare"))
+    p = FEEDS["p"]
+    with start() as caller:
+        assert_same(caller.infer("many", {"p": p.reshape(1, 8)}), {"r": -p})
+        assert_same(caller.infer("one", {"p": p[:1]}), {"r": p[0]})
+
+
 def test_an_error_names_its_step(start, tmp_path):
     add_model(tmp_path, "lookup", LOOKUP)
     config = ensemble("p", "r", step("lookup", "index=p", "value=r"), dims=1)
@@ -185,6 +200,74 @@ def test_an_ensemble_follows_its_steps(start, tmp_path):
         add_model(tmp_path, "square", NEGATE, version=2)
         control(caller, "load", "square")
         assert_same(caller.infer("e", feeds), {"r": -x})
+
+
+def test_an_accepted_request_outlives_the_unload_of_its_steps(start, tmp_path):
+    first, last = (Probe(tmp_path, name, "max_batch_size: 4") for name in ["first", "last"])
+    types = {"datatype": "INT32", "dims": 1}
+    write(tmp_path, "inner", wrapping("last", **types))
+    steps = step("first", "x=x", "y=t"), step("inner", "p=t", "r=r")
+    write(tmp_path, "outer", ensemble("x", "r", *steps, **types))
+    with start("--model-control-mode=explicit", "--load-model=outer") as caller:
+        call = caller.send("outer", item(-1))
+        wait_until(lambda: first.batches)
+        control(caller, "unload", "outer", unload_dependents=True)
+        assert ready_models(caller) == []
+        first.release()
+        last.release()
+        assert arrays(call)["r"].item() == -1
+
+
+# Sends each element, and their sum with the last.
+SPREAD = """
+    def execute(self, requests):
+        x, sender = x_of(requests[0]), requests[0].get_response_sender()
+        for n in range(len(x)):
+            total = pb_utils.Tensor("sum", x[None].sum(1, x.dtype))
+            outputs = [pb_utils.Tensor("y", x[n : n + 1]), total]
+            sender.send(pb_utils.InferenceResponse(outputs[: 1 + (n == len(x) - 1)]))
+        sender.send(pb_utils.InferenceResponse([]), FINAL)
+"""
+STREAMING = {"datatype": "INT32", "dims": -1, "batch": 0}
+
+
+@pytest.fixture
+def spread(tmp_path):
+    lists = tensors("input", "INT32", -1, "x") + tensors("output", "INT32", -1, "y", "sum")
+    add_python_model(tmp_path, "spread", SPREAD, DECOUPLED + lists)
+
+
+@pytest.mark.usefixtures("spread")
+def test_a_decoupled_step_may_leave_an_output_out_of_a_response(start, tmp_path):
+    write(tmp_path, "e", ensemble("x", "y sum", step("spread", "x=x", "y=y sum=sum"), **STREAMING))
+    with start() as caller, stream(caller.server) as talk:
+        talk.send("e", np.int32([1, 2, 3]))
+        results = [talk.receive() for _ in range(3)]
+        assert talk.rest() == {"": []}
+    assert [result.as_numpy("y").item() for result in results] == [1, 2, 3]
+    assert [result.as_numpy("sum") for result in results] == [None, None, 6]
+
+
+@pytest.mark.usefixtures("spread")
+def test_responses_keep_their_order_through_a_step_with_several_instances(start, tmp_path):
+    probe = Probe(tmp_path, "last", "instance_group { count: 2 }")
+    steps = step("spread", "x=x", "y=t"), step("last", "x=t", "y=y")
+    write(tmp_path, "e", ensemble("x", "y", *steps, **STREAMING))
+    with start() as caller, stream(caller.server) as talk:
+        talk.send("e", np.int32([-1, 2, 3]))
+        wait_until(lambda: caller.server.metric("request_success", "last") == 2)
+        probe.release()
+        assert talk.rest() == {"": [[-1], [2], [3]]}
+
+
+@pytest.mark.usefixtures("spread")
+def test_a_step_cannot_pair_many_responses_with_one_tensor(start, tmp_path):
+    add_model(tmp_path, "add", "g (int32[N] a, int32[N] b) => (int32[N] c) { c = Add(a, b) }")
+    write(tmp_path, "add", tensors("input", "INT32", -1, "a", "b"))
+    steps = step("spread", "x=x", "y=t"), step("add", "a=t b=x", "c=y")
+    write(tmp_path, "e", ensemble("x", "y", *steps, **STREAMING))
+    with start("--model-control-mode=explicit") as caller:
+        assert "but 'x' does not come with each" in control(caller, "load", "e").json["error"]
 
 
 def test_a_reload_cannot_close_a_circle(start, tmp_path):

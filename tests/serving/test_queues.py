@@ -1,12 +1,10 @@
 """Instances, priorities, queue policies, cancellation and the rate limiter."""
 
-import queue
 from functools import partial
 
 import pytest
-import tritonclient.grpc
 from scheduling_tools import FOREVER, Probe, arrays, calling, error_of, item
-from serving_harness import PATIENCE, refusal, wait_until
+from serving_harness import ECHO, add_model, refusal, wait_until
 
 
 @pytest.fixture
@@ -44,6 +42,27 @@ def test_the_largest_preferred_size_runs_first(start, tmp_path):
     with start() as caller:
         calls = [probe.occupy(caller)] + [caller.queue("m", item(n)) for n in range(7)]
         assert finish(probe, calls) == [[-1], [0, 1, 2, 3], [4, 5], [6]]
+
+
+def test_no_batch_waits_to_grow_past_the_largest_preferred_size(start, tmp_path):
+    settings = f"preferred_batch_size: 4 max_queue_delay_microseconds: {FOREVER}"
+    probe = Probe(tmp_path, "m", dynamic(settings, 16))
+    with start() as caller:
+        caller.infer("m", item(0, rows=5))
+        first, second = caller.queue("m", item(1, rows=3)), caller.send("m", item(2, rows=3))
+        arrays(first)
+        caller.infer("m", item(3))
+        arrays(second)
+    assert probe.batches == [[0], [1], [2, 3]]
+
+
+def test_once_the_delay_has_passed_a_batch_takes_all_that_fit(start, tmp_path):
+    probe = Probe(
+        tmp_path, "m", dynamic("preferred_batch_size: 2 max_queue_delay_microseconds: 1", 5)
+    )
+    with start() as caller:
+        calls = [probe.occupy(caller)] + [caller.queue("m", item(n)) for n in range(6)]
+        assert finish(probe, calls) == [[-1], [0, 1, 2, 3, 4], [5]]
 
 
 def test_a_batch_never_passes_its_limit(start, tmp_path):
@@ -135,24 +154,40 @@ def test_a_cancelled_request_does_not_run(start, tmp_path):
         assert finish(probe, calls) == [[-1], [0, 2]]
 
 
-@pytest.mark.parametrize(("preserve", "order"), [("true", [-1, 2]), ("false", [2, -1])])
-def test_preserve_ordering(start, tmp_path, preserve, order):
-    config = dynamic(f"preserve_ordering: {preserve}") + " instance_group { count: 2 }"
-    probe, answers = Probe(tmp_path, "m", config), queue.Queue()
-    with start() as caller, caller.server.client("grpc") as client:
-        client.start_stream(lambda result, error: answers.put(error or result.as_numpy("y").item()))
-        for value in [-1, 2]:
-            x = tritonclient.grpc.InferInput("x", [1, 1], "INT32")
-            client.async_stream_infer("m", [x.set_data_from_numpy(item(value)["x"])])
+def test_a_cancelled_request_leaves_its_place_in_the_batch_to_another(start, tmp_path):
+    probe = Probe(tmp_path, "m", dynamic("", 2))
+    with start() as caller:
+        calls = [probe.occupy(caller), caller.queue("m", item(0))]
+        caller.queue("m", item(1)).cancel()
+        # The connection carries these after the cancellation.
+        calls += [caller.queue("m", item(n)) for n in [2, 3]]
+        assert finish(probe, calls) == [[-1], [0, 2], [3]]
+
+
+@pytest.mark.parametrize("preserve", [True, False])
+@pytest.mark.parametrize(
+    "scheduler", ["dynamic_batching { %s }", "sequence_batching { oldest { %s } }"]
+)
+def test_preserve_ordering(start, tmp_path, scheduler, preserve):
+    """The calls are separate, since a stream keeps its own replies in order."""
+    config = scheduler % f"preserve_ordering: {preserve}"
+    probe = Probe(tmp_path, "m", f"max_batch_size: 1 instance_group {{ count: 2 }} {config}")
+    Probe(tmp_path, "other", "max_batch_size: 1")
+    whole = {"sequence_start": True, "sequence_end": True}
+    with start() as caller:
+        first = probe.occupy(caller, sequence_id=1, **whole)
+        second = caller.send("m", item(2), sequence_id=2, **whole)
         wait_until(lambda: caller.server.metric("request_success", "m") == 1)
-        wait_until(lambda: preserve == "true" or not answers.empty())
-        probe.release()
-        assert [answers.get(timeout=PATIENCE) for _ in order] == order
+        # An answer that was not held back arrives before this one.
+        caller.infer("other", item(0))
+        wait_until(lambda: preserve or second.done())
+        assert second.done() != preserve
+        assert finish(probe, [first, second]) == [[-1], [2]]
 
 
-def needing(count):
+def needing(count, config="max_batch_size: 1"):
     resources = f'resources {{ name: "memory" count: {count} }}'
-    return f"max_batch_size: 1 instance_group {{ rate_limiter {{ {resources} }} }}"
+    return f"{config} instance_group {{ rate_limiter {{ {resources} }} }}"
 
 
 def test_models_that_share_a_resource_take_turns(start, tmp_path):
@@ -167,6 +202,20 @@ def test_models_that_share_a_resource_take_turns(start, tmp_path):
         assert b.batches == [[1]]
 
 
+def test_requests_stay_in_their_queue_while_a_resource_is_taken(start, tmp_path):
+    policies = """priority_levels: 2 default_priority_level: 2
+        default_queue_policy { allow_timeout_override: true }"""
+    a, b = Probe(tmp_path, "a", needing(1)), Probe(tmp_path, "b", needing(1, dynamic(policies, 4)))
+    c = Probe(tmp_path, "c", needing(1, "max_batch_size: 2 sequence_batching {}"))
+    with start("--rate-limit=execution_count") as caller:
+        calls = [a.occupy(caller)]
+        assert "timeout expired" in error_of(caller.send("b", item(0), timeout=5000))
+        calls += [caller.queue("b", item(1)), caller.queue("b", item(2), priority=1)]
+        calls += [caller.queue("c", item(n), sequence_id=n, sequence_start=True) for n in [3, 4]]
+        finish(a, calls)
+        assert (b.batches, c.batches) == ([[2, 1]], [[3, 4]])
+
+
 @pytest.mark.parametrize(
     "flags", [[], ["--rate-limit=execution_count", "--rate-limit-resource=memory:5"]]
 )
@@ -179,7 +228,7 @@ def test_with_enough_of_a_resource_or_no_limiter_models_overlap(start, tmp_path,
 
 
 def test_a_need_that_can_never_be_met_stops_the_load(despina_bin, tmp_path):
-    Probe(tmp_path, "a", needing(3))
+    add_model(tmp_path, "a", ECHO, needing(3))
     flags = ["--rate-limit=execution_count", "--rate-limit-resource=memory:2"]
     message = refusal(despina_bin, "--model-repository", tmp_path, *flags)
     assert "needs 3 of the resource 'memory', but --rate-limit-resource gives 2" in message

@@ -59,6 +59,8 @@ def test_the_batch_axis(start, tmp_path, graph, config, max_batch_size, shape):
     [
         (SCALAR, None, "x", [1], [], [1]),
         (SCALAR, LISTED % (("[1] reshape { shape: [] }",) * 2), "x", [1], [], [1]),
+        (SCALAR, LISTED % ("[1, 1]", "[1] reshape { shape: [1] }"), "x", [1, 1], [], [1]),
+        (SCALAR, "max_batch_size: 4" + LISTED % (1, 1), "x", [1, 1], [], [1, 1]),
         (FIXED, LISTED % ("[6] reshape { shape: [2, 3] }", "[2, 3]"), "x", [6], [2, 3], [2, 3]),
         (
             ECHO,
@@ -81,7 +83,7 @@ def test_reshape(start, tmp_path, graph, config, name, sent, seen, returned):
 
 
 def test_only_listed_outputs_are_served(start, tmp_path):
-    add_model(tmp_path, "m", ADD_SUB, 'output { name: "difference" }')
+    add_model(tmp_path, "m", ADD_SUB, 'output { name: "difference" }' * 2)
     feeds = {"a": np.float32([[5, 6, 7, 8]]), "b": np.float32([[1, 1, 2, 3]])}
     with start() as server:
         found = server.infer("http", "m", feeds)
@@ -112,6 +114,13 @@ def test_versions(start, tmp_path, policy, versions):
         add_model(tmp_path, "m", ECHO, policy, version)
     with start() as server:
         assert server.request("/v2/models/m").json["versions"] == versions
+
+
+def test_a_named_version_that_has_no_folder_is_warned_about(start, tmp_path):
+    add_model(tmp_path, "m", ECHO, "version_policy { specific { versions: [1, 2] } }")
+    with start() as server:
+        assert server.request("/v2/models/m").json["versions"] == ["1"]
+        assert "version 2 of version_policy (it has no folder)" in server.warnings[0]
 
 
 def test_the_forms_of_a_model_file(start, despina_bin, tmp_path):
@@ -205,7 +214,7 @@ BROKEN = [
     (ECHO, "max_batch_size: -1", "max_batch_size is -1"),
     (FIXED, "max_batch_size: 8", "no variable first axis to batch on"),
     (ECHO, 'input { name: "z" }', "lists input 'z', but the model has 'x'"),
-    (ECHO, 'output [{ name: "y" }, { name: "y" }]', "output 'y' is listed twice"),
+    (ECHO, 'output [{ name: "y" }, { name: "y" dims: 3 }]', "output 'y' is listed twice"),
     (
         ADD_SUB,
         'input { name: "a" dims: [-1, 4] } output { name: "difference" }',

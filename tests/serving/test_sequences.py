@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scheduling_tools import FOREVER, Probe, arrays, calling, error_of, item, tensors
+from scheduling_tools import FOREVER, Probe, arrays, calling, error_of, item, tensors, write_config
 from serving_harness import PATIENCE, add_model, assert_same, wait_until
 
 # An index past the table makes a request fail.
@@ -16,7 +16,12 @@ SUM = """g (int32[N,1] x, int32[N,1] before) => (int32[N,1] y, int32[N,1] after)
     after = Add(before, term)
     y = Identity(after)
 }"""
-STRATEGIES = ["direct {}", "oldest { max_candidate_sequences: 2 }"]
+STRATEGIES = [
+    "direct {}",
+    "oldest { max_candidate_sequences: 2 }",
+    # A sequence that waits for a slot must not hold back the answers of those that have one.
+    "oldest { max_candidate_sequences: 2 preserve_ordering: true }",
+]
 
 
 def summing(strategy="", idle=FOREVER, initial="", instances=1):
@@ -218,6 +223,13 @@ def test_the_oldest_strategy_never_batches_a_sequence_with_itself(start, tmp_pat
     assert probe.batches == [[-1], [10, 20, 30], [11, 21], [12]]
 
 
+def test_a_state_that_is_listed_as_an_input_is_still_the_servers(start, tmp_path):
+    add_model(tmp_path, "m", SUM, summing() + tensors("input", "INT32", 1, "x", "before"))
+    with start() as caller:
+        assert add(caller, 1, 5, "S") == 5
+        assert caller.infer("m", item(1) | {"before": item(70)["x"]}, **place(1))["y"].item() == 6
+
+
 def test_a_sequence_ends_on_the_model_that_it_began_on(start, tmp_path):
     add_model(tmp_path, "m", SUM, summing())
     with start("--model-control-mode=explicit", "--load-model=m") as caller:
@@ -251,3 +263,28 @@ def test_a_sequence_passes_through_an_ensemble(start, tmp_path):
     )
     with start("--cache-config=local,size=100000") as caller:
         assert [add(caller, 1, 2, flags) for flags in ["S", "", "", "E"]] == [2, 4, 6, 8]
+
+
+def test_a_sequence_keeps_its_order_through_a_step_that_has_no_state(start, tmp_path):
+    add_model(tmp_path, "inner", SUM, summing())
+    probe = Probe(tmp_path, "first", "max_batch_size: 1 instance_group { count: 2 }")
+    write_config(
+        tmp_path,
+        "m",
+        'platform: "ensemble" max_batch_size: 1 '
+        + tensors("input", "INT32", 1, "x")
+        + tensors("output", "INT32", 1, "y")
+        + """ensemble_scheduling { step [
+            { model_name: "first" model_version: -1
+              input_map { key: "x" value: "x" } output_map { key: "y" value: "t" } },
+            { model_name: "inner" model_version: -1
+              input_map { key: "x" value: "t" } output_map { key: "y" value: "y" } } ] }""",
+    )
+    with start() as caller:
+        calls = [caller.send("m", item(-1), **place(1, "S"))]
+        wait_until(lambda: probe.batches)
+        calls.append(caller.send("m", item(10), **place(1, "E")))
+        wait_until(lambda: caller.server.metric("request_success", "first") == 1)
+        assert add(caller, 2, 7, "SE") == 7
+        probe.release()
+        assert [arrays(call)["y"].item() for call in calls] == [-1, 9]

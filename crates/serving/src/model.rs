@@ -12,7 +12,7 @@ use crate::backend::{self, Kind, Loaded, Loading, Strictness};
 use crate::config::ModelConfig;
 use crate::context::Census;
 use crate::embedding::{self, Embedder};
-use crate::ensemble::Ensemble;
+use crate::ensemble::{Cast, Ensemble};
 use crate::job::Job;
 use crate::metrics::{self, Distributions};
 use crate::repository::ModelFolder;
@@ -85,6 +85,7 @@ impl Model {
             (served, Runner::Instances(instances), is_fallback)
         };
         let embedder = embedding::load(loading, &served.signature);
+        let is_ordered = loading.config.dynamic_batching().is_some_and(|b| b.preserve_ordering);
         static LOADS: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             serial: LOADS.fetch_add(1, Ordering::Relaxed),
@@ -92,7 +93,7 @@ impl Model {
             config: loading.config.clone(),
             served,
             runner,
-            turnstile: loading.config.preserves_ordering().then(Turnstile::default),
+            turnstile: is_ordered.then(Turnstile::default),
             labels,
             is_fallback,
             embedder,
@@ -198,6 +199,18 @@ impl Model {
 
     pub(crate) fn submit(
         &self,
+        request: Request,
+        origin: Origin,
+        is_cancelled: Arc<AtomicBool>,
+        reply: Reply,
+    ) -> Result<()> {
+        self.submit_with(self.cast(), request, origin, is_cancelled, reply)
+    }
+
+    /// A `cast` that could not be made refuses the request, once that has been checked.
+    pub(crate) fn submit_with(
+        &self,
+        cast: Result<Cast>,
         mut request: Request,
         origin: Origin,
         is_cancelled: Arc<AtomicBool>,
@@ -215,7 +228,8 @@ impl Model {
         if origin == Origin::Client && !may_finish {
             context.check_running().inspect_err(|error| responder.refuse(error))?;
         }
-        if responder.try_cache(&request, || self.steps().iter().map(|step| step.serial).collect()) {
+        let cast = cast.inspect_err(|error| responder.refuse(error))?;
+        if responder.try_cache(&request, || cast.serials()) {
             return Ok(());
         }
         let job = Job::new(request, responder);
@@ -224,7 +238,7 @@ impl Model {
             (Some((_, submit)), _) => submit(job),
             (None, Runner::Instances(instances)) => instances.submit(job),
             (None, Runner::Ensemble(ensemble)) => {
-                ensemble.submit(job, self.served.requests.count())
+                ensemble.submit(job, cast, self.served.requests.count())
             }
         };
         submitted.inspect_err(|error| responder.refuse(error))
@@ -287,6 +301,18 @@ impl Model {
             Runner::Ensemble(ensemble) => ensemble.steps(),
             Runner::Instances(_) => Vec::new(),
         }
+    }
+
+    /// The models that would serve a request to an ensemble now. Any other model needs none.
+    pub(crate) fn cast(&self) -> Result<Cast> {
+        match &self.runner {
+            Runner::Ensemble(ensemble) => ensemble.cast(),
+            Runner::Instances(_) => Ok(Cast::default()),
+        }
+    }
+
+    pub(crate) fn serial(&self) -> u64 {
+        self.serial
     }
 
     pub(crate) fn shared_statistics(&self) -> Arc<Statistics> {

@@ -13,7 +13,7 @@ use crate::cache::{Key, Share};
 use crate::context::{Census, Context, Member};
 use crate::job::Run;
 use crate::metrics::Distributions;
-use crate::scheduler::SequenceMemory;
+use crate::scheduler::{SequenceMemory, Turnstile};
 use crate::signature::Checked;
 use crate::statistics::{CacheUse, Statistics, Success};
 use crate::trace::{Record, Trace};
@@ -180,6 +180,15 @@ impl Responder {
         self.progress.lock().memory = Some(Arc::clone(memory));
     }
 
+    /// Takes a place in the line, unless it has run before and so has one.
+    pub fn keep_order(&self, turnstile: &Turnstile) {
+        let mut progress = self.progress.lock();
+        if progress.run.is_none() {
+            let caller = progress.caller.take();
+            progress.caller = caller.map(|(reply, members)| (turnstile.enter(reply), members));
+        }
+    }
+
     /// The request was not accepted after all: its caller has `error` returned, and gets no reply.
     pub fn refuse(&self, error: &Error) {
         let mut progress = self.progress.lock();
@@ -261,7 +270,8 @@ impl Responder {
         };
         let is_wrong = |rows: &usize| match strictness {
             Strictness::Exact => shape[0] != *rows,
-            Strictness::NoExtraRows => shape[0] > *rows,
+            // Pipelines rely on turning one row into many, such as an image into its crops.
+            Strictness::NoExtraRows => shape[0] > *rows && self.origin == Origin::Client,
             Strictness::Unchecked => false,
         };
         if let Some(rows) = self.batch_size().filter(is_wrong) {

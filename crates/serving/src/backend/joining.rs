@@ -11,6 +11,8 @@ use crate::{NamedTensor, Quoted, Result, Signature, datatype, failure, require, 
 
 pub(super) struct Joining {
     ragged: Vec<String>,
+    /// The inputs and outputs that have no axis in the graph, though the model batches.
+    scalars: Vec<String>,
     /// A sequence's control inputs, each with the number of axes that the graph gives it.
     controls: Vec<(String, usize)>,
     helpers: Vec<Helper>,
@@ -56,12 +58,21 @@ impl Joining {
         let controls = controls.filter_map(|control| with_rank(&control.name)).collect();
         let ragged = signature.inputs.iter().filter(|spec| spec.is_ragged);
         let ragged = ragged.map(|spec| spec.name.clone()).collect();
-        Ok(Self { ragged, controls, helpers, scattered })
+        let ports = interface.inputs.iter().chain(&interface.outputs);
+        let scalars = ports
+            .filter(|port| signature.max_batch_size > 0 && port.shape.as_deref() == Some(&[]))
+            .map(|port| port.name.clone())
+            .collect();
+        Ok(Self { ragged, scalars, controls, helpers, scattered })
     }
 
     pub fn leaves_one_job_as_it_is(&self) -> bool {
-        let Self { ragged, controls, helpers, scattered } = self;
-        ragged.is_empty() && controls.is_empty() && helpers.is_empty() && scattered.is_empty()
+        let Self { ragged, scalars, controls, helpers, scattered } = self;
+        ragged.is_empty()
+            && scalars.is_empty()
+            && controls.is_empty()
+            && helpers.is_empty()
+            && scattered.is_empty()
     }
 
     /// The jobs have the same inputs, in the same order.
@@ -77,6 +88,8 @@ impl Joining {
             }
             if self.ragged.contains(&tensor.name) {
                 tensor.shape = vec![parts().map(NamedTensor::count).sum::<Result<_>>()?];
+            } else if self.scalars.contains(&tensor.name) {
+                to_scalar(&mut tensor)?;
             } else if let Some((_, rank)) = self.controls.iter().find(|c| c.0 == tensor.name) {
                 tensor.shape.resize(*rank, 1);
             }
@@ -91,7 +104,11 @@ impl Joining {
     /// The outputs of each job.
     pub fn split(&self, outputs: Vec<NamedTensor>, jobs: &[Job]) -> Result<Vec<Vec<NamedTensor>>> {
         let mut shares = vec![Vec::new(); jobs.len()];
-        for output in outputs {
+        for mut output in outputs {
+            if self.scalars.contains(&output.name) {
+                // It answers one row, so a larger batch is run again request by request.
+                output.shape = vec![1];
+            }
             let shapes = match self.scattered.iter().find(|(name, _)| *name == output.name) {
                 Some((_, source)) => shapes_of_source(&output, &sources(jobs, source)?)?,
                 None if jobs.len() == 1 => vec![output.shape.clone()],
@@ -110,6 +127,22 @@ impl Joining {
         }
         Ok(shares)
     }
+}
+
+/// Fails unless every row has the same value, whereupon the requests run one by one.
+fn to_scalar(input: &mut NamedTensor) -> Result<()> {
+    let size = match input.dtype {
+        DType::String => strings::size_of_first(&input.data, 1)?,
+        dtype => dtype.size(),
+    };
+    let first = input.data.slice(..size);
+    require!(
+        input.data.chunks(size).all(|value| value == first),
+        "the model takes one value of input {} for a whole batch, but its rows differ",
+        Quoted(&input.name)
+    );
+    (input.shape, input.data) = (Vec::new(), first);
+    Ok(())
 }
 
 fn helper_type(input: &BatchInput) -> Result<DType> {

@@ -158,6 +158,7 @@ impl Loading {
             config::complete_instances(&mut self.config, self.kind.default_instances())?;
         }
         config::complete_scheduling(&mut self.config)?;
+        config::drop_repeated_outputs(&mut self.config);
         config::signature(&self.config)
     }
 

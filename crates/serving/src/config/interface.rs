@@ -141,8 +141,8 @@ pub(crate) fn mark_scalars(config: &mut ModelConfig, interface: &Interface) {
     let outputs = entries!(config.output).map(|entry| (entry, &interface.outputs));
     for (entry, ports) in inputs.chain(outputs) {
         let is_scalar = ports.iter().any(|port| port.name == entry.name && port.rank() == Some(0));
-        if is_scalar && *entry.dims == [1] {
-            entry.reshape.get_or_insert_default();
+        if is_scalar && entry.dims.iter().all(|&size| size == 1) {
+            *entry.reshape = Some(ModelTensorReshape::default());
         }
     }
 }
@@ -205,6 +205,10 @@ impl Port {
                 !spec.is_ragged || actual == [ANY],
                 "a ragged batch is one flat tensor, but the model has {actual:?}"
             );
+            return Ok(());
+        }
+        if is_batched && actual.is_empty() && spec.model_shape == [ANY] {
+            // One value stands for the whole batch.
             return Ok(());
         }
         require!(

@@ -22,7 +22,7 @@ pub(crate) use json::from_json;
 pub use json::to_json;
 pub use schema::*;
 pub(crate) use support::ignored_settings;
-pub(crate) use tensors::signature;
+pub(crate) use tensors::{drop_repeated_outputs, signature};
 pub(crate) use text::read;
 
 use self::model_config::SchedulingChoice;
@@ -77,19 +77,16 @@ impl ModelConfig {
         self.sequence_batching().map_or(&[], |batching| &batching.state)
     }
 
-    /// The names of the model's inputs that the server makes, and no client sends.
-    pub(crate) fn inputs_of_the_server(&self) -> impl Iterator<Item = &str> {
+    /// The names of a sequence's controls and states.
+    pub(crate) fn inputs_of_a_sequence(&self) -> impl Iterator<Item = &str> {
         let controls = self.sequence_batching().into_iter().flat_map(|s| &s.control_input);
-        let controls = controls.map(|control| &control.name);
-        let states = self.states().iter().map(|state| &state.input_name);
-        let helpers = self.batch_input.iter().flat_map(|input| &input.target_name);
-        controls.chain(states).chain(helpers).map(String::as_str)
+        let states = self.states().iter().map(|state| &*state.input_name);
+        controls.map(|control| &*control.name).chain(states)
     }
 
-    pub(crate) fn preserves_ordering(&self) -> bool {
-        use model_sequence_batching::StrategyChoice::Oldest;
-        let strategy = self.sequence_batching().and_then(|s| s.strategy_choice.as_ref());
-        self.dynamic_batching().is_some_and(|batching| batching.preserve_ordering)
-            || matches!(strategy, Some(Oldest(oldest)) if oldest.preserve_ordering)
+    /// The names of the model's inputs that the server makes.
+    pub(crate) fn inputs_of_the_server(&self) -> impl Iterator<Item = &str> {
+        let helpers = self.batch_input.iter().flat_map(|input| &input.target_name);
+        self.inputs_of_a_sequence().chain(helpers.map(String::as_str))
     }
 }

@@ -1,5 +1,7 @@
 //! The inputs and outputs that a configuration promises.
 
+use std::collections::{HashMap, HashSet};
+
 use super::model_sequence_batching::State;
 use super::{DataType, ModelConfig, ModelInput, ModelOutput, ModelTensorReshape};
 use crate::signature::ANY;
@@ -9,11 +11,13 @@ pub(crate) fn signature(config: &ModelConfig) -> Result<Signature> {
     require!(config.max_batch_size >= 0, "max_batch_size is {}", config.max_batch_size);
     let max_batch_size = config.max_batch_size as usize;
     let is_batched = max_batch_size > 0;
+    // What a client sends for one of these gives way to what the server makes.
+    let is_made = |name: &str| config.inputs_of_a_sequence().any(|made| made == name);
     let input = |input: &ModelInput| {
         let ModelInput { name, dims, reshape, .. } = input;
         let spec = spec("input", name, input.data_type(), dims, reshape.as_ref(), is_batched)?;
         let is_ragged = input.allow_ragged_batch && is_batched;
-        Ok(TensorSpec { is_optional: input.optional, is_ragged, ..spec })
+        Ok(TensorSpec { is_optional: input.optional || is_made(name), is_ragged, ..spec })
     };
     let output = |output: &ModelOutput| {
         let ModelOutput { name, dims, reshape, .. } = output;
@@ -28,17 +32,25 @@ pub(crate) fn signature(config: &ModelConfig) -> Result<Signature> {
         max_batch_size,
         state_outputs: config.states().iter().map(state).collect::<Result<_>>()?,
     };
-    let listed = config.input.iter().map(|input| &*input.name);
+    let listed = config.input.iter().map(|input| &*input.name).filter(|name| !is_made(name));
     refuse_repeats("input", listed.chain(config.inputs_of_the_server()))?;
     refuse_repeats("output", config.output.iter().map(|output| &*output.name))?;
     refuse_repeats("state output", config.states().iter().map(|state| &*state.output_name))?;
     Ok(signature)
 }
 
+/// Triton takes an output that is listed twice. That is harmless if both say the same.
+pub(crate) fn drop_repeated_outputs(config: &mut ModelConfig) {
+    let mut seen = HashMap::new();
+    config.output.retain(|output| {
+        seen.insert(output.name.clone(), output.clone()).is_none_or(|earlier| earlier != *output)
+    });
+}
+
 fn refuse_repeats<'a>(role: &str, names: impl Iterator<Item = &'a str>) -> Result<()> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     for name in names {
-        require!(!name.is_empty(), "config.pbtxt lists an {role} with no name");
+        require!(!name.is_empty(), "one {role} in config.pbtxt has no name");
         require!(seen.insert(name), "{role} {} is listed twice", Quoted(name));
     }
     Ok(())

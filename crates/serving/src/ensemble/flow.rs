@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::Cast;
+use super::order::Order;
 use super::pipeline::{Link, Pipeline, Step};
 use crate::job::Job;
 use crate::responder::{Origin, Responder};
@@ -15,6 +17,8 @@ use crate::{NamedTensor, Parameter, Part, Request, Response, Result};
 
 pub(super) struct Flow {
     pipeline: Arc<Pipeline>,
+    cast: Cast,
+    order: Option<Order>,
     responder: Arc<Responder>,
     /// What each step's request takes over from the client's. It has no inputs.
     template: Request,
@@ -33,7 +37,6 @@ struct Inbox {
 struct Event {
     step: usize,
     part: Part,
-    is_decoupled: bool,
 }
 
 /// The values that wait for one consumer, by its input. A decoupled step gives any number. None
@@ -51,7 +54,7 @@ struct Progress {
 }
 
 impl Flow {
-    pub fn start(pipeline: Arc<Pipeline>, Job { mut request, responder, .. }: Job) {
+    pub fn start(pipeline: Arc<Pipeline>, cast: Cast, Job { mut request, responder, .. }: Job) {
         let mut is_needed = vec![false; pipeline.tensor_count];
         for link in &pipeline.outputs {
             is_needed[link.tensor] = responder.needed_outputs().any(|name| name == link.name);
@@ -71,8 +74,15 @@ impl Flow {
             has_failed: false,
         };
         let inputs = std::mem::take(&mut request.inputs);
+        let steps = pipeline.steps.len();
+        let order = match &request.sequence.id {
+            Some(id) => Some(Order::of_sequence(&pipeline.sequences, id, steps)),
+            None => pipeline.is_decoupled.then(|| Order::own(steps)),
+        };
         let flow = Arc::new(Self {
             pipeline,
+            cast,
+            order,
             responder,
             template: request,
             is_needed,
@@ -80,7 +90,7 @@ impl Flow {
             progress: Mutex::new(progress),
         });
         flow.attend(|progress| {
-            flow.distribute(progress, &flow.pipeline.inputs, &inputs, true);
+            flow.distribute(progress, &flow.pipeline.inputs, &inputs);
             flow.advance(progress);
         });
     }
@@ -108,12 +118,9 @@ impl Flow {
         }
     }
 
-    fn handle(
-        self: &Arc<Self>,
-        progress: &mut Progress,
-        Event { step, part, is_decoupled }: Event,
-    ) {
+    fn handle(self: &Arc<Self>, progress: &mut Progress, Event { step, part }: Event) {
         progress.running -= usize::from(part.is_final);
+        let is_decoupled = self.cast.0[step].0.config().is_decoupled();
         let step = &self.pipeline.steps[step];
         match part.outcome {
             _ if progress.has_failed => return,
@@ -121,27 +128,23 @@ impl Flow {
                 (progress.has_failed, progress.queues) = (true, Vec::new());
                 return self.responder.respond(Err(error));
             }
+            // That is how a decoupled model may say that it is done.
+            Ok(Some(response)) if response.outputs.is_empty() && is_decoupled => {}
             Ok(Some(response)) => {
                 let is_output =
                     |link: &Link| self.pipeline.outputs.iter().any(|o| o.tensor == link.tensor);
                 if step.outputs.iter().any(is_output) {
                     progress.parameters.extend(response.parameters);
                 }
-                self.distribute(progress, &step.outputs, &response.outputs, !is_decoupled);
+                self.distribute(progress, &step.outputs, &response.outputs);
             }
             Ok(None) => {}
         }
         self.advance(progress);
     }
 
-    /// Hands `made` to the consumers. If it `is_all`, what it lacks will not come later.
-    fn distribute(
-        &self,
-        progress: &mut Progress,
-        links: &[Link],
-        made: &[NamedTensor],
-        is_all: bool,
-    ) {
+    /// Hands `made` to the consumers. What it lacks is absent from this response.
+    fn distribute(&self, progress: &mut Progress, links: &[Link], made: &[NamedTensor]) {
         let consumers = self.pipeline.steps.iter().map(|step| (&step.inputs, self.runs(step)));
         let consumers = consumers.chain([(&self.pipeline.outputs, true)]);
         for ((inputs, _), queues) in
@@ -152,11 +155,9 @@ impl Flow {
                     continue;
                 };
                 let value = made.iter().find(|tensor| tensor.name == link.name);
-                if value.is_some() || is_all {
-                    queue.push_back(
-                        value.map(|v| NamedTensor { name: input.name.clone(), ..v.clone() }),
-                    );
-                }
+                queue.push_back(
+                    value.map(|v| NamedTensor { name: input.name.clone(), ..v.clone() }),
+                );
             }
         }
     }
@@ -195,9 +196,12 @@ impl Flow {
             queues.filter(|(link, _)| self.responder.needed_outputs().any(|n| n == link.name));
         let mut outputs = take_set(asked.map(|(_, queue)| queue).collect())?;
         let signature = self.responder.signature();
-        for output in &mut outputs {
-            if let Ok(spec) = signature.output(&output.name) {
-                fit_batch_axis(output, spec.model_shape.len(), signature.max_batch_size > 0);
+        let is_batched = signature.max_batch_size > 0;
+        // Where both batch or neither does, clients get whatever shape the step made.
+        let links = self.pipeline.outputs.iter().zip(&signature.outputs);
+        for (link, spec) in links.filter(|(link, _)| link.is_source_batched != is_batched) {
+            if let Some(output) = outputs.iter_mut().find(|output| output.name == link.name) {
+                fit_batch_axis(output, spec.model_shape.len(), is_batched);
             }
         }
         Some(Response { outputs, parameters: std::mem::take(&mut progress.parameters) })
@@ -206,13 +210,13 @@ impl Flow {
     fn launch(self: Arc<Self>, step: usize, inputs: Vec<NamedTensor>) {
         if let Err(error) = self.submit(step, inputs) {
             let part = Part { outcome: Err(error), is_final: true };
-            self.receive(Event { step, part, is_decoupled: false });
+            self.receive(Event { step, part });
         }
     }
 
     fn submit(self: &Arc<Self>, index: usize, mut inputs: Vec<NamedTensor>) -> Result<()> {
         let (step, template) = (&self.pipeline.steps[index], &self.template);
-        let model = step.model()?;
+        let (model, cast) = &self.cast.0[index];
         let signature = model.signature();
         for input in &mut inputs {
             if let Ok(spec) = signature.input(&input.name) {
@@ -229,15 +233,21 @@ impl Flow {
             trace: self.responder.trace().and_then(|trace| trace.child(&step.name, step.version)),
             ..*template
         };
-        let (flow, is_decoupled) = (Arc::clone(self), model.config().is_decoupled());
+        let flow = Arc::clone(self);
         let reply = move |Part { outcome, is_final }| {
             let outcome = outcome.map_err(|error| flow.pipeline.steps[index].blame(error));
-            flow.receive(Event { step: index, part: Part { outcome, is_final }, is_decoupled });
+            flow.receive(Event { step: index, part: Part { outcome, is_final } });
         };
         let origin =
             if self.responder.origin() == Origin::Server { Origin::Server } else { Origin::Model };
         let is_cancelled = Arc::clone(self.responder.cancellation());
-        model.submit(request, origin, is_cancelled, Box::new(reply)).map_err(|e| step.blame(e))
+        let reply = match &self.order {
+            // A decoupled step may never end, and would hold back all that follow.
+            Some(order) if !model.config().is_decoupled() => order.keep(index, Box::new(reply)),
+            _ => Box::new(reply),
+        };
+        let submitted = model.submit_with(Ok(cast.clone()), request, origin, is_cancelled, reply);
+        submitted.map_err(|error| step.blame(error))
     }
 
     fn receive(self: &Arc<Self>, event: Event) {

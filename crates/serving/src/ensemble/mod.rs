@@ -1,9 +1,11 @@
 //! Ensembles: models that only pass tensors between other models.
 //!
-//! A step looks its model up anew for each request, so a reloaded model takes over without a gap.
+//! Each request looks the models up as it arrives, and keeps them. So a reloaded model takes over
+//! without a gap, and no load or unload affects a request that is under way.
 
 mod flow;
 mod gate;
+mod order;
 mod pipeline;
 
 use std::sync::Arc;
@@ -15,6 +17,20 @@ use crate::job::Job;
 use crate::{Model, Result, Signature, failure, require};
 
 pub(crate) struct Ensemble(Arc<Pipeline>);
+
+/// The models that serve one request, by step, each with the cast of its own steps.
+#[derive(Clone, Default)]
+pub(crate) struct Cast(Vec<(Arc<Model>, Cast)>);
+
+impl Cast {
+    /// Tells apart the loads of all its models.
+    pub fn serials(&self) -> Vec<u64> {
+        self.0
+            .iter()
+            .flat_map(|(model, own)| [own.serials(), vec![model.serial()]].concat())
+            .collect()
+    }
+}
 
 impl Ensemble {
     /// Checks the steps against each other, and against their models as those are now.
@@ -48,8 +64,17 @@ impl Ensemble {
         models.flat_map(|model| [model.steps(), vec![model]].concat()).collect()
     }
 
+    pub fn cast(&self) -> Result<Cast> {
+        let find = |step: &pipeline::Step| {
+            let model = step.model()?;
+            let own = model.cast().map_err(|error| step.blame(error))?;
+            Ok((model, own))
+        };
+        self.0.steps.iter().map(find).collect::<Result<_>>().map(Cast)
+    }
+
     /// `under_way` counts the ensemble's requests, this one too.
-    pub fn submit(&self, job: Job, under_way: usize) -> Result<()> {
+    pub fn submit(&self, job: Job, cast: Cast, under_way: usize) -> Result<()> {
         let limit = self.0.limits.queued_requests;
         if under_way > limit {
             return Err(failure!(
@@ -57,7 +82,7 @@ impl Ensemble {
                 "the ensemble already has {limit} requests under way"
             ));
         }
-        Flow::start(Arc::clone(&self.0), job);
+        Flow::start(Arc::clone(&self.0), cast, job);
         Ok(())
     }
 

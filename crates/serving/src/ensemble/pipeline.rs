@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::gate::Gate;
+use super::order::Sequences;
 use crate::backend::Loading;
 use crate::config::model_ensembling;
 use crate::repository::Peers;
@@ -19,6 +20,7 @@ pub(super) struct Pipeline {
     pub tensor_count: usize,
     pub is_decoupled: bool,
     pub limits: Limits,
+    pub sequences: Sequences,
 }
 
 pub(super) struct Step {
@@ -35,6 +37,8 @@ pub(super) struct Step {
 pub(super) struct Link {
     pub name: String,
     pub tensor: usize,
+    /// Whether the model that makes the tensor has a batch axis.
+    pub is_source_batched: bool,
 }
 
 impl Step {
@@ -56,6 +60,8 @@ struct Tensors(BTreeMap<String, Tensor>);
 struct Tensor {
     number: usize,
     source: Use,
+    /// The decoupled step for each of whose responses it has a value. None if it has just one.
+    stream: Option<usize>,
     is_used: bool,
 }
 
@@ -88,11 +94,17 @@ impl Use {
 }
 
 impl Tensors {
-    fn produce(&mut self, tensor: &str, name: &str, source: Use) -> Result<Link> {
+    fn produce(
+        &mut self,
+        tensor: &str,
+        name: &str,
+        source: Use,
+        stream: Option<usize>,
+    ) -> Result<Link> {
         require!(!self.0.contains_key(tensor), "the tensor {} has two sources", Quoted(tensor));
-        let number = self.0.len();
-        self.0.insert(tensor.to_owned(), Tensor { number, source, is_used: false });
-        Ok(Link { name: name.to_owned(), tensor: number })
+        let (number, is_source_batched) = (self.0.len(), source.is_batched);
+        self.0.insert(tensor.to_owned(), Tensor { number, source, stream, is_used: false });
+        Ok(Link { name: name.to_owned(), tensor: number, is_source_batched })
     }
 
     fn consume(&mut self, tensor: &str, name: &str, wanted: &Use) -> Result<Link> {
@@ -106,7 +118,11 @@ impl Tensors {
             wanted.describe()
         );
         found.is_used = true;
-        Ok(Link { name: name.to_owned(), tensor: found.number })
+        Ok(Link {
+            name: name.to_owned(),
+            tensor: found.number,
+            is_source_batched: found.source.is_batched,
+        })
     }
 }
 
@@ -117,8 +133,10 @@ impl Pipeline {
         let own =
             |spec: &TensorSpec| Use::new(&loading.config.name, signature, spec, &spec.model_shape);
         let mut tensors = Tensors::default();
-        let inputs =
-            signature.inputs.iter().map(|spec| tensors.produce(&spec.name, &spec.name, own(spec)));
+        let inputs = signature
+            .inputs
+            .iter()
+            .map(|spec| tensors.produce(&spec.name, &spec.name, own(spec), None));
         let inputs = inputs.collect::<Result<_>>()?;
 
         let (mut pending, mut steps, mut is_decoupled) = (config.step, Vec::new(), false);
@@ -145,8 +163,10 @@ impl Pipeline {
                 peers: loading.peers.within(&described.model_namespace)?,
             };
             let model = step.model()?;
-            is_decoupled |= model.config().is_decoupled();
-            let linked = link(&mut step, &described, model.signature(), signature, &mut tensors);
+            let own_stream = model.config().is_decoupled().then_some(steps.len());
+            is_decoupled |= own_stream.is_some();
+            let linked =
+                link(&mut step, &described, model.signature(), signature, own_stream, &mut tensors);
             linked.map_err(|error| step.blame(error))?;
             steps.push(step);
         }
@@ -164,7 +184,8 @@ impl Pipeline {
             );
         }
         let (tensor_count, limits) = (tensors.0.len(), loading.context.settings.limits);
-        Ok(Self { steps, inputs, outputs, tensor_count, is_decoupled, limits })
+        let sequences = Sequences::default();
+        Ok(Self { steps, inputs, outputs, tensor_count, is_decoupled, limits, sequences })
     }
 }
 
@@ -173,6 +194,7 @@ fn link(
     described: &model_ensembling::Step,
     model: &Signature,
     ensemble: &Signature,
+    own_stream: Option<usize>,
     tensors: &mut Tensors,
 ) -> Result<()> {
     let (takes, needed) = (model.max_batch_size, ensemble.max_batch_size);
@@ -194,12 +216,23 @@ fn link(
         let is_fed = described.input_map.contains_key(&spec.name);
         require!(is_fed, "its input_map lacks the input {}", Quoted(&spec.name));
     }
+    let mut streams = described.input_map.values().map(|name| (name, tensors.0[name].stream));
+    let stream = streams.clone().find_map(|(_, stream)| stream);
+    if let Some((name, _)) = streams.find(|(_, other)| *other != stream) {
+        return Err(failure!(
+            InvalidArgument,
+            "it runs for each response of a decoupled model, but {} does not come with each; \
+             pass that through the decoupled model",
+            Quoted(name)
+        ));
+    }
     for (name, tensor) in &described.output_map {
         let spec = model.output(name)?;
         step.outputs.push(tensors.produce(
             tensor,
             name,
             Use::new(&step.name, model, spec, &spec.shape),
+            own_stream.or(stream),
         )?);
     }
     Ok(())

@@ -85,11 +85,13 @@ pub(super) fn served_versions(
             found.drain(..found.len().saturating_sub(latest.num_versions as usize));
         }
         Some(PolicyChoice::Specific(specific)) => {
-            for wanted in &specific.versions {
-                let exists = found.iter().any(|&version| version as i64 == *wanted);
-                require!(exists, "version_policy names version {wanted}, which has no folder");
-            }
             found.retain(|&version| specific.versions.contains(&(version as i64)));
+            if let ([], [wanted, ..]) = (&found[..], &specific.versions[..]) {
+                return Err(failure!(
+                    InvalidArgument,
+                    "version_policy names version {wanted}, which has no folder"
+                ));
+            }
         }
         Some(PolicyChoice::All(_)) | None => {}
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{ModelFolder, Peers, checksum, layout};
 use crate::backend::{Kind, Loading};
+use crate::config::model_version_policy::PolicyChoice;
 use crate::config::{self, ModelConfig};
 use crate::context::Context;
 use crate::statistics::Statistics;
@@ -74,6 +75,7 @@ impl Plan {
                 warnings: Vec::new(),
                 ignored: config::ignored_settings(&self.config, kind, &context.settings)?,
             };
+            loading.ignored.extend(self.absent_versions());
             let loaded = catch_unwind(AssertUnwindSafe(|| {
                 Model::load(&mut loading, Arc::clone(statistics))
             }));
@@ -89,6 +91,18 @@ impl Plan {
         };
         (0..context.settings.load_retries)
             .fold(attempt(), |outcome, _| outcome.or_else(|_| attempt()))
+    }
+
+    /// As in Triton, the others are served without them.
+    fn absent_versions(&self) -> impl Iterator<Item = String> {
+        let named = match self.config.version_policy.as_ref().and_then(|p| p.policy_choice.as_ref())
+        {
+            Some(PolicyChoice::Specific(specific)) => &specific.versions[..],
+            _ => &[],
+        };
+        let absent =
+            named.iter().filter(|&&n| self.versions.iter().all(|&found| found as i64 != n));
+        absent.map(|version| format!("version {version} of version_policy (it has no folder)"))
     }
 
     /// Finds the version's file, and records its name in `config`.

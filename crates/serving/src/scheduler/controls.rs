@@ -82,6 +82,11 @@ impl SequenceInputs {
         Ok(Self { controls, initial_states, is_batched })
     }
 
+    pub(super) fn makes(&self, name: &str) -> bool {
+        self.controls.iter().any(|control| control.name == name)
+            || self.initial_states.iter().any(|state| state.name == name)
+    }
+
     /// Refuses an id that the model's control cannot carry.
     pub(super) fn check_id(&self, id: &SequenceId) -> Result<()> {
         let control = self.controls.iter().find(|c| c.kind == Kind::ControlSequenceCorrid);

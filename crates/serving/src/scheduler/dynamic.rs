@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use super::batching::{Batching, Decision};
-use super::{Next, Policy, Room, Turn, microseconds};
+use super::{Next, Offer, Policy, Room, Turn, microseconds};
 use crate::config::model_queue_policy::TimeoutAction;
 use crate::config::{ModelDynamicBatching, ModelQueuePolicy};
 use crate::job::Job;
@@ -104,20 +104,25 @@ impl Policy for Dynamic {
         Ok(())
     }
 
-    fn next(&mut self, free: &[usize], hurry: bool, turn: &mut Turn) -> Next {
-        loop {
+    fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next {
+        let count = loop {
             let jobs = self.levels.values().flat_map(|l| l.timely.iter().chain(&l.delayed));
-            let count = match self.batching.decide(jobs, turn.now, hurry) {
+            let count = match self.batching.decide(jobs.clone(), turn.now, offer.hurry) {
                 Decision::Take(count) => count,
                 Decision::Wait(until) => return Next::Wait(until),
             };
-            let mut jobs: Vec<Job> = (0..count).filter_map(|_| self.pop()).collect();
-            jobs.extract_if(.., |job| job.responder.is_cancelled()).for_each(|j| turn.cancel(j));
-            if !jobs.is_empty() {
-                // The instance that ran last has the warmest caches.
-                return Next::Run(free[free.len() - 1], jobs);
+            if !jobs.take(count).any(|job| job.responder.is_cancelled()) {
+                break count;
             }
+            // Their places in the batch go to others.
+            self.drop_cancelled(turn);
+        };
+        // The instance that ran last has the warmest caches.
+        let instance = offer.free[offer.free.len() - 1];
+        if !(offer.is_admitted)(instance) {
+            return Next::Claim(instance);
         }
+        Next::Run(instance, (0..count).filter_map(|_| self.pop()).collect())
     }
 
     fn finish(&mut self, _instance: usize, rescheduled: Vec<Job>, turn: &mut Turn) {

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::dynamic::Dynamic;
 use super::rate_limiter::Claim;
 use super::sequence::Sequences;
-use super::{Next, Policy, SequenceInputs, Turn, earliest};
+use super::{Next, Offer, Policy, SequenceInputs, Turn, earliest};
 use crate::backend::Backend;
 use crate::config::ModelConfig;
 use crate::job::{Batch, Job};
@@ -266,20 +266,21 @@ impl Shared {
             return Some(None);
         }
         let (next, was_unlocked) = self.take_turn(state, |state, turn| {
-            let next = state.policy.next(&state.free, state.is_hurried, turn);
-            if let Next::Run(instance, _) = next {
+            let is_admitted = &|instance: usize| self.claims[instance].is_none();
+            let offer = Offer { free: &state.free, is_admitted, hurry: state.is_hurried };
+            let next = state.policy.next(offer, turn);
+            if let Next::Run(instance, _) | Next::Claim(instance) = next {
                 state.free.retain(|&free| free != instance);
             }
             (next, !turn.dropped.is_empty())
         });
-        let (instance, jobs) = match next {
-            Next::Run(instance, jobs) => (instance, jobs),
+        let (instance, rescheduled) = match next {
+            Next::Run(instance, jobs) => {
+                (instance, self.meanwhile(state, || self.execute(instance, jobs)))
+            }
+            Next::Claim(instance) => (instance, self.run_once_admitted(state, instance)),
             Next::Wait(until) => return (!was_unlocked).then_some(until),
         };
-        if state.policy.waiting() > 0 && !state.free.is_empty() {
-            self.work.notify_one();
-        }
-        let rescheduled = MutexGuard::unlocked(state, || self.execute(instance, jobs));
         self.take_turn(state, |state, turn| {
             state.policy.finish(instance, rescheduled, turn);
             state.free.push(instance);
@@ -290,9 +291,30 @@ impl Shared {
         None
     }
 
+    /// Does something slow, and leaves the lock and any other work to the other threads.
+    fn meanwhile<T>(&self, state: &mut MutexGuard<'_, State>, slow: impl FnOnce() -> T) -> T {
+        if state.policy.waiting() > 0 && !state.free.is_empty() {
+            self.work.notify_one();
+        }
+        MutexGuard::unlocked(state, slow)
+    }
+
+    /// The batch is formed only once the resources are there. Until then its requests can time
+    /// out, be cancelled, be overtaken and be joined by others.
+    fn run_once_admitted(&self, state: &mut MutexGuard<'_, State>, instance: usize) -> Vec<Job> {
+        let _permit = self.meanwhile(state, || self.claims[instance].as_ref().map(Claim::acquire));
+        let next = self.take_turn(state, |state, turn| {
+            let offer =
+                Offer { free: &[instance], is_admitted: &|_| true, hurry: state.is_hurried };
+            state.policy.next(offer, turn)
+        });
+        match next {
+            Next::Run(_, jobs) => self.meanwhile(state, || self.execute(instance, jobs)),
+            Next::Claim(_) | Next::Wait(_) => Vec::new(),
+        }
+    }
+
     fn execute(&self, instance: usize, jobs: Vec<Job>) -> Vec<Job> {
-        let claim = self.claims[instance].as_ref();
-        let _permit = claim.map(Claim::acquire);
         let bytes = jobs.iter().map(Job::bytes).sum::<usize>();
         let batch = Batch::start(instance, jobs);
         let run = Arc::clone(&batch.run);

@@ -56,16 +56,27 @@ impl Turn {
 enum Next {
     /// Run these on that instance.
     Run(usize, Vec<Job>),
+    /// That instance has work, which stays in the queue until the rate limiter admits it.
+    Claim(usize),
     /// Ask again at that time, or when something changes.
     Wait(Option<Instant>),
+}
+
+/// What a [`Policy`] may give work to.
+#[derive(Clone, Copy)]
+struct Offer<'a> {
+    /// At least one instance, in the order in which they came free.
+    free: &'a [usize],
+    /// Whether that instance may start at once.
+    is_admitted: &'a dyn Fn(usize) -> bool,
+    /// No batch waits to grow.
+    hurry: bool,
 }
 
 trait Policy: Send {
     fn push(&mut self, job: Job, turn: &mut Turn) -> Result<()>;
 
-    /// Work for one of the `free` instances, of which there is at least one. In a `hurry`, no batch
-    /// waits to grow.
-    fn next(&mut self, free: &[usize], hurry: bool, turn: &mut Turn) -> Next;
+    fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next;
 
     /// `instance` has run its batch, and wants the `rescheduled` jobs run again.
     fn finish(&mut self, instance: usize, rescheduled: Vec<Job>, turn: &mut Turn);

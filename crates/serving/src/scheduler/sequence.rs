@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::batching::{Batching, Decision};
 use super::slots::{Slot, Slots};
-use super::{Next, Policy, Room, SequenceInputs, SequenceMemory, Turn, earliest};
+use super::{Next, Offer, Policy, Room, SequenceInputs, SequenceMemory, Turn, Turnstile, earliest};
 use crate::config::ModelSequenceBatching;
 use crate::config::model_sequence_batching::{StrategyChoice, StrategyDirect};
 use crate::context::{Context, Member};
@@ -25,6 +25,9 @@ enum Strategy {
 pub(super) struct Sequences {
     strategy: Strategy,
     inputs: SequenceInputs,
+    /// Entered as a request starts to run. On arrival, one that waits for a slot would hold back
+    /// the answers of the sequences that have them, which could then never end.
+    turnstile: Option<Turnstile>,
     max_idle: Duration,
     /// Each request is a sequence of its own, which lasts while the model reschedules it.
     is_iterative: bool,
@@ -71,9 +74,11 @@ impl Sequences {
             Some(StrategyChoice::Direct(direct)) => (Strategy::Direct(*direct), max_batch_size),
             None => (Strategy::Direct(StrategyDirect::default()), max_batch_size),
         };
+        let is_ordered = matches!(&config.strategy_choice, Some(StrategyChoice::Oldest(oldest)) if oldest.preserve_ordering);
         Self {
             strategy,
             inputs,
+            turnstile: is_ordered.then(Turnstile::default),
             max_idle: Duration::from_micros(config.max_sequence_idle_microseconds),
             is_iterative: config.iterative_sequence,
             ids_made: 0,
@@ -247,6 +252,7 @@ impl Sequences {
             let Some(job) = live.queue.pop_front() else { continue };
             self.room.leave(&job);
             job.responder.remember_in(&live.memory);
+            self.turnstile.iter().for_each(|turnstile| job.responder.keep_order(turnstile));
             live.has_ended = job.request.sequence.end || self.is_iterative;
             while matches!(self.strategy, Strategy::Direct(_))
                 && jobs.len() < row
@@ -290,6 +296,8 @@ impl Live {
 impl Policy for Sequences {
     fn push(&mut self, mut job: Job, turn: &mut Turn) -> Result<()> {
         let id = self.identify(&mut job)?;
+        // A configuration may list a control or a state among its inputs too.
+        job.request.inputs.retain(|input| !self.inputs.makes(&input.name));
         if self.check_room(&job, &id).is_err() {
             let cancelled = self.backlog.iter().filter(|id| self.live[*id].is_cancelled());
             self.drop_cancelled(cancelled.cloned().collect(), turn);
@@ -318,12 +326,15 @@ impl Policy for Sequences {
         Ok(())
     }
 
-    fn next(&mut self, free: &[usize], hurry: bool, turn: &mut Turn) -> Next {
+    fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next {
         let mut wait = None;
         // The instance that has been free the longest comes first, so that none is passed over.
-        for &instance in free {
+        for &instance in offer.free {
             let mut candidates = self.candidates(instance, turn);
-            match self.choose(&mut candidates, turn.now, hurry) {
+            match self.choose(&mut candidates, turn.now, offer.hurry) {
+                Decision::Take(_) if !(offer.is_admitted)(instance) => {
+                    return Next::Claim(instance);
+                }
                 Decision::Take(count) => {
                     candidates.truncate(count);
                     return Next::Run(instance, self.take(instance, candidates));
