@@ -22,6 +22,7 @@ from tritonclient.utils import InferenceServerException
 
 FIXED = "g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }"
 SCALAR = "g (float x) => (float y) { y = Sqrt(x) }"
+THREADS = 'parameters { key: "intra_op_thread_count" value { string_value: "%s" } }'
 LISTED = """
 input [ { name: "x" data_type: TYPE_FP32 dims: %s } ]
 output [ { name: "y" data_type: TYPE_FP32 dims: %s } ]
@@ -43,6 +44,8 @@ def start(despina_bin, tmp_path):
         (ECHO, 'input { name: "x" dims: [ -1, 3 ] }', 0, [-1, 3]),
         (ECHO, LISTED % ("[ 5, -1 ]", "[ 5, -1 ]"), 0, [5, -1]),
         (FIXED, None, 0, [2, 3]),
+        (FIXED.replace("2,3", "1,3"), "max_batch_size: 1" + LISTED % (3, 3), 1, [-1, 3]),
+        (ECHO, THREADS % -1, 4, [-1, -1]),
         (LOOKUP, None, 4, [-1, 1]),
         (SCALAR, None, 0, [1]),
     ],
@@ -206,13 +209,10 @@ BROKEN = [
     (ECHO, "dynamic_batching { preferred_batch_size: 5 }", "has 5, but max_batch_size is 4"),
     (ECHO, "dynamic_batching { priority_levels: 2 }", "default_priority_level is 0"),
     (ECHO, 'output { name: "y" label_filename: "absent.txt" }', "absent.txt"),
-    (
-        ECHO,
-        'parameters { key: "intra_op_thread_count" value { string_value: "x" } }',
-        "not a count",
-    ),
+    (ECHO, THREADS % "x", "not a count"),
     (ECHO, "max_batch_size: -1", "max_batch_size is -1"),
-    (FIXED, "max_batch_size: 8", "no variable first axis to batch on"),
+    (FIXED, "max_batch_size: 1", "no variable first axis to batch on"),
+    (FIXED.replace("2,3", "1,3"), "max_batch_size: 8", "no variable first axis to batch on"),
     (ECHO, 'input { name: "z" }', "lists input 'z', but the model has 'x'"),
     (ECHO, 'output [{ name: "y" }, { name: "y" dims: 3 }]', "output 'y' is listed twice"),
     (

@@ -188,7 +188,8 @@ pub(crate) fn no_effect(ignored: &BTreeSet<String>) -> Option<String> {
 fn count_parameter(config: &ModelConfig, name: &str) -> Result<Option<usize>> {
     let text = config.parameters.get(name).map(|value| value.string_value.trim());
     let parse = |text: &str| {
-        text.parse().map_err(|_| {
+        // Triton reads a negative one as 0, which asks for the default.
+        text.parse().map(|count: isize| count.max(0) as usize).map_err(|_| {
             failure!(InvalidArgument, "the parameter {name} is {}, not a count", Quoted(text))
         })
     };

@@ -102,10 +102,10 @@ impl Interface {
 
     /// `signature` is that of `config`.
     pub fn check(&self, config: &ModelConfig, signature: &Signature) -> Result<()> {
-        let is_batched = signature.max_batch_size > 0;
+        let limit = signature.max_batch_size;
         let check = |role, spec: &TensorSpec, ports, is_flat: bool| {
             let port = find(role, &spec.name, ports)?;
-            port.check(spec, is_batched, is_flat).map_err(|error| port.blame(role, error))
+            port.check(spec, limit, is_flat).map_err(|error| port.blame(role, error))
         };
         for spec in &signature.inputs {
             check("input", spec, &self.inputs, spec.is_ragged)?;
@@ -194,7 +194,7 @@ impl Port {
     }
 
     /// A flat tensor holds a whole ragged batch, so its shape is not that of `spec`.
-    fn check(&self, spec: &TensorSpec, is_batched: bool, is_flat: bool) -> Result<()> {
+    fn check(&self, spec: &TensorSpec, max_batch_size: usize, is_flat: bool) -> Result<()> {
         let types = [spec.dtype, self.dtype.clone()?];
         let [ours, theirs] =
             types.map(|t| datatype::in_config(t).unwrap_or_default().as_str_name());
@@ -207,12 +207,12 @@ impl Port {
             );
             return Ok(());
         }
-        if is_batched && actual.is_empty() && spec.model_shape == [ANY] {
+        if max_batch_size > 0 && actual.is_empty() && spec.model_shape == [ANY] {
             // One value stands for the whole batch.
             return Ok(());
         }
         require!(
-            !is_batched || actual.first() == Some(&ANY),
+            matches!((max_batch_size, actual.first()), (0, _) | (1, Some(1)) | (_, Some(&ANY))),
             "its shape {actual:?} has no variable first axis to batch on, so max_batch_size must be 0"
         );
         let shape = &spec.model_shape;

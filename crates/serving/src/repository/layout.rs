@@ -126,7 +126,10 @@ pub(super) fn identify(
         return Err(failure!(Unsupported, "{file} needs Triton's {backend} back end; {advice}"));
     }
     let expected = files().map(|(_, file)| file).collect::<Vec<_>>().join(" or ");
-    Err(failure!(InvalidArgument, "{folder:?} has no {expected}"))
+    Err(failure!(
+        InvalidArgument,
+        "{folder:?} has no {expected}; default_model_filename can name another file"
+    ))
 }
 
 /// The names of the folders in `parent` that are not hidden.
