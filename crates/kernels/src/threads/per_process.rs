@@ -1,5 +1,7 @@
 //! State that a forked child must not inherit.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use once_cell::race::OnceBox;
 
 /// A value that each process makes for itself.
@@ -20,7 +22,7 @@ impl<T> PerProcess<T> {
     }
 
     pub fn get(&self, make: impl Fn() -> T) -> &T {
-        let process = std::process::id();
+        let process = process_id();
         let mut link = &self.0;
         loop {
             let generation = link.get_or_init(|| {
@@ -39,4 +41,22 @@ impl<T> Default for PerProcess<T> {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// Remembered, since a system call for each use costs more than a tiny model's run.
+fn process_id() -> u32 {
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn forget() {
+        KNOWN.store(0, Ordering::Relaxed);
+    }
+    let mut id = KNOWN.load(Ordering::Relaxed);
+    if id == 0 {
+        id = std::process::id();
+        // SAFETY: the handler only stores to an atomic, as a child may right after `fork`, and does
+        // no harm if it is registered twice.
+        if unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0 {
+            KNOWN.store(id, Ordering::Relaxed);
+        }
+    }
+    id
 }
