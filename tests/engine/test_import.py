@@ -5,6 +5,7 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from graphs import Graph, assert_same, f32, floats, i64
 from onnx import TensorProto, helper, numpy_helper
@@ -135,6 +136,17 @@ def test_unsorted_nodes_and_weights_listed_as_inputs():
     g.inputs.append(helper.make_tensor_value_info("w0", TensorProto.FLOAT, [3]))
     g.check(x)
     assert [declared.name for declared in g.session(x).get_inputs()] == ["x0"]
+
+
+def test_onnx_runtimes_own_operators_need_no_import():
+    g = Graph()
+    model = g.model(g.Gelu(g.input(floats(3)), domain="com.microsoft"))
+    del model.opset_import[1:]
+    ours, theirs = (
+        runtime.InferenceSession(model.SerializeToString()).run(None, g.feeds)[0]
+        for runtime in (despina, onnxruntime)
+    )
+    assert_same(ours, theirs)
 
 
 def test_axes_called_question_mark_are_not_tied():

@@ -225,9 +225,15 @@ impl Importer<'_> {
 
     fn convert(&mut self, proto: &mut NodeProto) -> Found<Converted> {
         let domain = canonical(&proto.domain).to_owned();
-        let opset = proto.opset.or(self.opsets.get(&domain).copied()).ok_or_else(|| {
-            error!(InvalidModel, "the model does not say which version of its operator set it uses")
-        })?;
+        let opset = match (proto.opset.or(self.opsets.get(&domain).copied()), &*domain) {
+            (Some(opset), _) => opset,
+            // It has one version, and ONNX Runtime's tools do not always import it.
+            (None, "com.microsoft") => 1,
+            (None, _) => bail!(
+                InvalidModel,
+                "the model does not say which version of its operator set it uses"
+            ),
+        };
         self.construction.origin = proto.origin();
         let converted = if domain.is_empty() && STRUCTURAL.iter().any(|row| row.0 == proto.op_type)
         {

@@ -19,6 +19,9 @@ const MAX_NESTING: usize = 32;
 /// The model folders, with the roots that hold each.
 type Found<'a> = BTreeMap<Id, Vec<&'a Path>>;
 
+/// The versions and their folder, or an error and the version that it concerns, if any.
+type Outcome = Result<(Vec<Arc<Model>>, Arc<ModelFolder>), (Option<u64>, Error)>;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum When {
     /// Its files differ from those of the last attempt.
@@ -201,12 +204,7 @@ impl Repository {
         Ok(models)
     }
 
-    fn record(
-        &self,
-        id: &Id,
-        outcome: Result<(Vec<Arc<Model>>, Arc<ModelFolder>), (Option<u64>, Error)>,
-        files: Option<Fingerprint>,
-    ) -> Result<()> {
+    fn record(&self, id: &Id, outcome: Outcome, files: Option<Fingerprint>) -> Result<()> {
         let mut catalog = self.catalog.write();
         let entry = catalog.entry(id);
         entry.is_loading = false;
