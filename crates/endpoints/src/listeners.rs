@@ -23,6 +23,8 @@ use crate::port::{MAX_REFUSALS, Port};
 use crate::shared_memory::{MAX_REGIONS, SharedMemory};
 use crate::{Address, Settings, repository};
 
+/// These threads only move bytes; the cores belong to the models.
+const MAX_NETWORK_THREADS: usize = 8;
 /// File descriptors that connections leave for models, workers, shared memory and logs.
 const SPARE_FILES: usize = 256;
 
@@ -42,7 +44,7 @@ impl Listeners {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let runtime = runtime::Builder::new_multi_thread()
             .thread_name("despina-network")
-            .worker_threads(settings.threads.map_or(network_threads(cores), NonZero::get))
+            .worker_threads(settings.threads.map_or(cores.min(MAX_NETWORK_THREADS), NonZero::get))
             // However slow the repository, one for each core is left to convert large messages,
             // and one to wait on the drain.
             .max_blocking_threads(repository::MAX_THREADS + cores + 1)
@@ -141,12 +143,6 @@ impl Listeners {
         runtime.shutdown_background();
         outcome
     }
-}
-
-/// These threads only move bytes, and the cores belong to the models. Any beyond the need cost each
-/// request time, as they wake one another and contend for a model's instances.
-fn network_threads(cores: usize) -> usize {
-    cores.div_ceil(2).min(8)
 }
 
 /// Raises the process's limit on open files so that each of `ports` can hold `wanted` connections,

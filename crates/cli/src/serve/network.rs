@@ -110,7 +110,7 @@ struct HttpArgs {
     #[arg(switch = "reuse-http-port", default_value = "false")]
     reuse_http_port: bool,
 
-    /// The threads that serve the connections of all ports [default: half the CPUs, up to 8]
+    /// The threads that serve the connections of all ports [default: one for each CPU, up to 8]
     #[arg(long, value_name = "COUNT")]
     http_thread_count: Option<NonZero<usize>>,
 

@@ -25,6 +25,8 @@ use crate::{Result, SequenceId, failure};
 const QUICK_RUN: Duration = Duration::from_micros(25);
 /// A run that takes longer than this has held up its caller's other clients.
 const SLOW_RUN: Duration = Duration::from_micros(250);
+/// A caller that has run its own request runs up to so many that came meanwhile, if all are quick.
+const MAX_FOLLOWERS: usize = 8;
 /// A sweep for expired requests visits them all, so sweeps are at least this far apart.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -61,6 +63,8 @@ struct State {
     free: Vec<usize>,
     workers: usize,
     alarm: Option<Instant>,
+    /// Whether every request since the queue was last empty has been quick.
+    is_all_quick: bool,
     is_hurried: bool,
     is_closed: bool,
     has_successor: bool,
@@ -102,6 +106,7 @@ impl Instances {
             free: (0..count).rev().collect(),
             workers: 0,
             alarm: None,
+            is_all_quick: false,
             is_hurried: false,
             is_closed: false,
             has_successor: false,
@@ -224,9 +229,10 @@ impl Shared {
             return Err(failure!(Unavailable, "the model is no longer served"));
         }
         let is_alone = state.policy.waiting() == 0;
+        state.is_all_quick = is_quick && (is_alone || state.is_all_quick);
         self.take_turn(&mut state, |state, turn| state.policy.push(job, turn))?;
-        if is_quick && is_alone && !state.is_closed {
-            self.run_next(&mut state);
+        if is_alone {
+            self.run_quick_requests(&mut state);
         }
         let has_work = state.policy.waiting() > 0 && !state.free.is_empty();
         drop(state);
@@ -234,6 +240,17 @@ impl Shared {
             self.work.notify_one();
         }
         Ok(())
+    }
+
+    /// Runs requests on the caller's thread, while that costs less than waking a worker.
+    fn run_quick_requests(&self, state: &mut MutexGuard<'_, State>) {
+        for _ in 0..=MAX_FOLLOWERS {
+            let is_few = (1..=MAX_FOLLOWERS).contains(&state.policy.waiting());
+            if !(is_few && state.is_all_quick) || state.is_closed || self.run_next(state).is_some()
+            {
+                return;
+            }
+        }
     }
 
     /// Calls the policy, and then does what it asked for. The lock may be released meanwhile.
