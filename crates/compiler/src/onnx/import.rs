@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 
 use despina_ops::{Attributes, Wire};
-use despina_tensor::{Context, ErrorKind, Result, bail, ensure, error};
+use despina_tensor::{Context, ErrorKind, Result, bail, ensure};
 
 use super::flatten::{MAX_NODES, flatten};
 use super::order::runnable_order;
