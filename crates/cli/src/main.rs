@@ -1,7 +1,6 @@
 //! The `despina` command. Results go to standard output; progress and errors to standard error.
 //! Started under the name `atc` or `tritonserver`, it takes that tool's flags.
 
-mod allocator;
 mod atc;
 mod bench;
 mod check;
