@@ -35,6 +35,8 @@ pub struct Listeners {
     metrics: Option<Port>,
     settings: Settings,
     runtime: Runtime,
+    /// For the HTTP port alone.
+    http_runtime: Runtime,
 }
 
 impl Listeners {
@@ -42,14 +44,20 @@ impl Listeners {
     /// downloaded or loaded.
     pub fn bind(settings: Settings) -> io::Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let runtime = runtime::Builder::new_multi_thread()
-            .thread_name("despina-network")
-            .worker_threads(settings.threads.map_or(cores.min(MAX_NETWORK_THREADS), NonZero::get))
-            // However slow the repository, one for each core is left to convert large messages,
-            // and one to wait on the drain.
-            .max_blocking_threads(repository::MAX_THREADS + cores + 1)
-            .enable_all()
-            .build()?;
+        let start = |usual: usize| {
+            let usual = usual.min(MAX_NETWORK_THREADS);
+            runtime::Builder::new_multi_thread()
+                .thread_name("despina-network")
+                .worker_threads(settings.threads.map_or(usual, NonZero::get))
+                // However slow the repository, one for each core is left to convert large
+                // messages, and one to wait on the drain.
+                .max_blocking_threads(repository::MAX_THREADS + cores + 1)
+                .enable_all()
+                .build()
+        };
+        // An HTTP/1 request is so little work that spare threads spend more in waking each other
+        // than they take off the busy ones.
+        let (runtime, http_runtime) = (start(cores)?, start(cores.div_ceil(2))?);
         let bind = |door: &str, address: &Option<Address>, is_shared| {
             let _context = runtime.enter();
             let Some(address @ Address { host, port }) = address else { return Ok(None) };
@@ -72,7 +80,7 @@ impl Listeners {
             None => None,
         };
         let metrics = bind("metrics", metrics, false)?;
-        Ok(Self { http, grpc, metrics, settings, runtime })
+        Ok(Self { http, grpc, metrics, settings, runtime, http_runtime })
     }
 
     /// A shell command that gets an answer from one of `server`'s models, which is run to be sure.
@@ -91,7 +99,7 @@ impl Listeners {
     ///
     /// `announce` is called once requests and signals are being handled.
     pub fn serve(self, server: Arc<Server>, announce: impl FnOnce()) -> io::Result<()> {
-        let Self { http, grpc, metrics, settings, runtime } = self;
+        let Self { http, grpc, metrics, settings, runtime, http_runtime } = self;
         let count = usize::from(http.is_some()) + usize::from(grpc.is_some());
         let regions = if settings.allow_client_shm { MAX_REGIONS } else { 0 };
         let (limit, regions) = share_files(settings.max_connections, count.max(1), regions);
@@ -113,6 +121,7 @@ impl Listeners {
                 open.push(format!("HTTP on {}", port.address));
                 let own = &settings.http;
                 let http = Http(door(access, &own.forwarded_headers, own.max_input_size));
+                let _context = http_runtime.enter();
                 ports.spawn(port.listen()?.serve(http, plain(), limit, closing.clone()));
             }
             if let Some((port, access, transport)) = grpc {
@@ -141,6 +150,7 @@ impl Listeners {
         });
         // Dropping the runtime would wait for a run that has outlasted the timeout.
         runtime.shutdown_background();
+        http_runtime.shutdown_background();
         outcome
     }
 }

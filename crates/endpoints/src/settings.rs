@@ -19,7 +19,7 @@ pub struct Settings {
     pub max_connections: usize,
     /// How long a connection may be silent before its first request, or in the middle of one.
     pub stall_timeout: Option<Duration>,
-    /// The threads that serve connections, which all ports share. `None` is one for each core.
+    /// The threads that serve HTTP, and likewise gRPC. `None` is half the cores, and all of them.
     pub threads: Option<NonZero<usize>>,
     /// How long accepted requests may take to finish after a signal.
     pub exit_timeout: Duration,

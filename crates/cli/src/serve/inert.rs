@@ -44,7 +44,7 @@ const GROUPS: &[Group] = &[
         &[],
     ),
     (
-        "all ports share the threads of --http-thread-count",
+        "--http-thread-count sets the threads of gRPC too",
         &["grpc-infer-thread-count", "grpc-stream-infer-thread-count"],
         &[],
     ),

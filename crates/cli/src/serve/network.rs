@@ -110,7 +110,8 @@ struct HttpArgs {
     #[arg(switch = "reuse-http-port", default_value = "false")]
     reuse_http_port: bool,
 
-    /// The threads that serve the connections of all ports [default: one for each CPU, up to 8]
+    /// The threads that serve HTTP, and likewise those that serve gRPC [default: half the CPUs for
+    /// HTTP and all for gRPC, up to 8]
     #[arg(long, value_name = "COUNT")]
     http_thread_count: Option<NonZero<usize>>,
 

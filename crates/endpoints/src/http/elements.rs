@@ -35,7 +35,7 @@ pub(super) fn parse_uncounted(text: &str, dtype: DType) -> Result<(Vec<u8>, usiz
         let count = strings::elements(&bytes).count();
         return Ok((bytes, count));
     }
-    let count = text.split(is_between).filter(|element| !element.is_empty()).count();
+    let count = words(text).count();
     Ok((parse_elements(Array { text, dtype, count })?, count))
 }
 
@@ -84,6 +84,17 @@ fn is_between(character: char) -> bool {
     matches!(character, '[' | ']' | ',' | ' ' | '\t' | '\r' | '\n')
 }
 
+/// What lies between the separators. They are ASCII, so there is no need to decode the text.
+fn words(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        text = &text[text.bytes().position(|byte| !is_between(byte.into()))?..];
+        let len = text.bytes().position(|byte| is_between(byte.into())).unwrap_or(text.len());
+        let word;
+        (word, text) = text.split_at(len);
+        Some(word)
+    })
+}
+
 impl Array<'_> {
     /// Their number is checked with that of strings from the other doors.
     fn parse_strings(&self) -> Result<Vec<u8>> {
@@ -103,7 +114,7 @@ impl Array<'_> {
     }
 
     fn parse<T: NoUninit>(&self, parse_element: impl Fn(&str) -> Option<T>) -> Result<Vec<u8>> {
-        let mut elements = self.text.split(is_between).filter(|text| !text.is_empty());
+        let mut elements = words(self.text);
         // The shape is only a claim; an element takes at least two characters.
         let mut bytes = Vec::with_capacity(self.count.min(self.text.len() / 2) * size_of::<T>());
         for (index, text) in elements.by_ref().take(self.count).enumerate() {

@@ -91,7 +91,9 @@ pub(super) fn parameter(name: &str, value: &RawValue) -> Result<Option<Parameter
 }
 
 fn count(text: &str, is_counted: impl Fn(u8) -> bool) -> usize {
-    text.bytes().filter(|&byte| is_counted(byte)).count()
+    // Sums of bytes fill a vector, where sums of words would not.
+    let count = |part: &[u8]| part.iter().map(|&byte| u8::from(is_counted(byte))).sum::<u8>();
+    text.as_bytes().chunks(128).map(|part| usize::from(count(part))).sum()
 }
 
 /// Checks the limits. If there are [`NON_FINITE`] words outside strings, gives them quotes.

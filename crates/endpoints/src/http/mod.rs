@@ -87,6 +87,7 @@ impl Http {
         Ok(route)
     }
 
+    /// The rarer routes are boxed, or every request would move a future as large as theirs.
     async fn handle(
         &self,
         route: Route<'_>,
@@ -102,13 +103,17 @@ impl Http {
             Route::Live => health::live(),
             Route::Ready => health::ready(server),
             Route::Metadata => reply::json(&metadata::of_server(server))?,
-            Route::Index => repository::index(server.clone(), &body).await?,
-            Route::Load(name) => repository::load(server.clone(), name.into(), body).await?,
-            Route::Unload(name) => repository::unload(server.clone(), name.into(), &body).await?,
+            Route::Index => Box::pin(repository::index(server.clone(), &body)).await?,
+            Route::Load(name) => {
+                Box::pin(repository::load(server.clone(), name.into(), body)).await?
+            }
+            Route::Unload(name) => {
+                Box::pin(repository::unload(server.clone(), name.into(), &body)).await?
+            }
             Route::SharedMemory(memory, region, action) => {
                 shared_memory::answer(&door.shared_memory, memory, &region, action, &body)?
             }
-            Route::Embeddings => openai::embeddings(server, body).await,
+            Route::Embeddings => Box::pin(openai::embeddings(server, body)).await,
             Route::EmbeddingModels(None) => openai::list_models(server),
             Route::EmbeddingModels(Some(name)) => openai::one_model(server, &name),
             Route::Logging => settings::logging(change(head, &body))?,
@@ -127,9 +132,11 @@ impl Http {
         let model = || server.model(name, version);
         match action {
             ModelAction::Infer => infer::answer(door, model()?, headers, body, arrival).await,
-            ModelAction::Generate => generate::once(door, model()?, headers, body, arrival).await,
+            ModelAction::Generate => {
+                Box::pin(generate::once(door, model()?, headers, body, arrival)).await
+            }
             ModelAction::GenerateStream => {
-                generate::stream(door, model()?, headers, body, arrival).await
+                Box::pin(generate::stream(door, model()?, headers, body, arrival)).await
             }
             ModelAction::Ready => Ok(health::model_ready(server, name, version)),
             ModelAction::Metadata => reply::json(&metadata::of_model(server, name, version)?),
