@@ -40,7 +40,8 @@ const ENVIRONMENT: &str = "\
 Environment:
   DESPINA_THREADS       Threads for one run, unless --threads is given
   DESPINA_MEMORY_LIMIT  Memory limit, unless --memory-limit is given
-  DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2";
+  DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2
+  DESPINA_DISABLE       Shortcuts that change rounding, to do without: winograd,strassen";
 
 fn main() -> ExitCode {
     forbid_telemetry();

@@ -169,11 +169,12 @@ impl<T: Target> Lowering<'_, T> {
     /// Beside an input of unknown rank, weights are packed if every rank packs them alike.
     fn packing(&self, node: &Node, index: usize) -> Option<Packing> {
         let (op, facts) = (&*node.op, self.graph.facts(&node.inputs));
+        let packing = |inputs: Operands| op.packing(index, inputs, self.target.arithmetic());
         if facts.iter().flatten().all(|fact| fact.ranked) {
-            return op.packing(index, Operands(&facts));
+            return packing(Operands(&facts));
         }
-        let packing = |inputs: Operands| op.infer(inputs).ok().map(|_| op.packing(index, inputs));
-        let mut packings = try_ranks(&facts, packing).flatten();
+        let if_valid = |inputs: Operands| op.infer(inputs).ok().map(|_| packing(inputs));
+        let mut packings = try_ranks(&facts, if_valid).flatten();
         let first = packings.next()?;
         first.filter(|_| tries_all_ranks(op, &facts) && packings.all(|other| other == first))
     }

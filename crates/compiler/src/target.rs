@@ -1,6 +1,6 @@
 //! What lowering and planning ask of a device.
 
-use despina_kernels::Packing;
+use despina_kernels::{Arithmetic, Packing};
 use despina_ops::{Host, HostRun, Kernel, Site};
 use despina_tensor::Result;
 
@@ -9,6 +9,8 @@ use crate::{Constant, Step};
 pub trait Target {
     /// What the device runs for one step.
     type Run;
+
+    fn arithmetic(&self) -> Arithmetic;
 
     /// The bytes of a constant once it is packed. It saturates.
     fn packed_size(&self, constant: &Constant, packing: &Packing) -> usize;
@@ -19,6 +21,10 @@ pub trait Target {
 
 impl Target for Host {
     type Run = HostRun;
+
+    fn arithmetic(&self) -> Arithmetic {
+        self.arithmetic
+    }
 
     fn packed_size(&self, _: &Constant, packing: &Packing) -> usize {
         packing.packed_size(self.isa)

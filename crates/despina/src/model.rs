@@ -49,7 +49,9 @@ impl Model {
 
     /// The same model, with a size of its own for every open axis of its inputs.
     pub(crate) fn untied(&self) -> Result<Self> {
-        let mut options = self.compiled.options.clone().threads(self.threads()).progress(|_, _| {});
+        let Host { threads, arithmetic, .. } = self.planner().target;
+        let options = self.compiled.options.clone().threads(threads).progress(|_, _| {});
+        let mut options = options.winograd(arithmetic.winograd).strassen(arithmetic.strassen);
         options.settings.untied = true;
         Self::compile(&options, || self.compiled.file.read_again(&options.settings))
     }
@@ -66,11 +68,7 @@ impl Model {
             } else {
                 FusedGraph::new(&source)
             };
-            let mut planner = Planner::new(
-                &fused,
-                Host { isa: machine.isa, threads: machine.threads },
-                machine.memory_limit,
-            );
+            let mut planner = Planner::new(&fused, machine.host, machine.memory_limit);
             planner.program.contract = source.contract.clone();
             let model = Self {
                 compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),

@@ -5,7 +5,6 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use despina_compiler::{Interface, Settings};
-use despina_kernels::Isa;
 use despina_ops::Host;
 use despina_runtime::{host, variable};
 use despina_tensor::{Error, Result, bail, ensure, error};
@@ -55,6 +54,8 @@ pub struct Options {
     threads: usize,
     memory_limit: Option<usize>,
     pub(crate) precision: Precision,
+    winograd: Option<bool>,
+    strassen: Option<bool>,
     pub(crate) settings: Settings,
     pub(crate) unfused: bool,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
@@ -77,6 +78,20 @@ impl Options {
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// With `false`, no convolution uses Winograd's method, which saves multiplications and changes
+    /// the rounding. It is allowed unless `DESPINA_DISABLE` lists `winograd`.
+    #[must_use]
+    pub fn winograd(self, allowed: bool) -> Self {
+        Self { winograd: Some(allowed), ..self }
+    }
+
+    /// With `false`, no matrix product uses Strassen's method, which saves multiplications and
+    /// changes the rounding. It is allowed unless `DESPINA_DISABLE` lists `strassen`.
+    #[must_use]
+    pub fn strassen(self, allowed: bool) -> Self {
+        Self { strassen: Some(allowed), ..self }
     }
 
     /// Fixes an input's shape. Axes of the same names in other inputs follow.
@@ -130,7 +145,7 @@ impl Options {
 
     /// The threads of one run and the memory limit in bytes, with the defaults worked out.
     pub fn limits(&self) -> Result<(usize, usize)> {
-        self.machine().map(|machine| (machine.threads, machine.memory_limit))
+        self.machine().map(|machine| (machine.host.threads, machine.memory_limit))
     }
 
     pub(crate) fn report(&self, done: u64, total: u64) {
@@ -146,20 +161,21 @@ impl Options {
             "precision {} is not supported",
             self.precision
         );
-        let Host { isa, threads } = host(self.threads)?;
+        let mut host = host(self.threads)?;
+        host.arithmetic.winograd = self.winograd.unwrap_or(host.arithmetic.winograd);
+        host.arithmetic.strassen = self.strassen.unwrap_or(host.arithmetic.strassen);
         let memory_limit = match self.memory_limit {
             None => {
                 variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(default_memory_limit)
             }
             Some(bytes) => bytes,
         };
-        Ok(Machine { isa, threads, memory_limit })
+        Ok(Machine { host, memory_limit })
     }
 }
 
 pub(crate) struct Machine {
-    pub isa: Isa,
-    pub threads: usize,
+    pub host: Host,
     pub memory_limit: usize,
 }
 

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod arithmetic;
 mod attention;
 mod axis;
 pub mod classical;
@@ -36,6 +37,7 @@ mod walk;
 mod window;
 
 pub use activation::{Activation, activate, activate_f64};
+pub use arithmetic::Arithmetic;
 pub use attention::{
     Attention, AttentionInputs, AttentionKernel, AttentionRules, BlindRows, Fill, Heads,
     LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,

@@ -4,6 +4,7 @@ use std::mem::take;
 
 use arrayvec::ArrayVec;
 use despina_compiler::{Location, Plan, Sketch};
+use despina_kernels::Arithmetic;
 use despina_kernels::{Cpu, Team};
 use despina_ops::{Host, MAX_OUTPUTS, elements};
 use despina_runtime::{Planner, Watchers, execute, load_weights, weight_memory};
@@ -45,7 +46,8 @@ impl Operation {
         let graph = Graph::new(sketch.builder());
         build(&graph).map_err(|error| graph.explain(error))?;
         let declared = graph.finish();
-        Self::plan(host, sketch, declared)
+        // Whoever calls one operator expects PyTorch's rounding, and no model's shortcuts.
+        Self::plan(Host { arithmetic: Arithmetic::PLAIN, ..host }, sketch, declared)
     }
 
     fn plan(host: Host, sketch: Sketch, declared: Declared) -> Result<Self> {

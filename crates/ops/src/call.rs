@@ -1,14 +1,15 @@
 //! An operator made ready for one set of shapes, and the memory that it is called with.
 
 use bytemuck::Pod;
-use despina_kernels::{Cpu, Isa};
+use despina_kernels::{Arithmetic, Cpu, Isa};
 use despina_tensor::Result;
 
-/// The CPU that kernels are prepared for.
+/// The CPU that kernels are prepared for, and how they may round.
 #[derive(Clone, Copy, Debug)]
 pub struct Host {
     pub isa: Isa,
     pub threads: usize,
+    pub arithmetic: Arithmetic,
 }
 
 /// A kernel for the CPU. It allocates only to report an error.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use despina_kernels::{Cpu, Isa, Team};
+use despina_kernels::{Arithmetic, Cpu, Isa, Team};
 use despina_tensor::{Buffer, Dim, Layout, Result, Tensor};
 
 use crate::{Call, Fact, Host, Inputs, Layouts, Op, Operand, Operands, SMALL_CONSTANT, Site};
@@ -14,7 +14,8 @@ pub fn evaluate(
     data: &[Option<Arc<Tensor>>],
 ) -> Result<Vec<Tensor>> {
     let bytes = |index: usize| Some(data.get(index)?.as_ref()?.bytes());
-    evaluate_on(Host { isa: Isa::best(), threads: 1 }, op, inputs, Inputs(&bytes))
+    let host = Host { isa: Isa::best(), threads: 1, arithmetic: Arithmetic::PLAIN };
+    evaluate_on(host, op, inputs, Inputs(&bytes))
 }
 
 /// As [`evaluate`], on a given host and on borrowed bytes.

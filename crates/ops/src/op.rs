@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt::Debug;
 
-use despina_kernels::Packing;
+use despina_kernels::{Arithmetic, Packing};
 use despina_tensor::{DType, Layout, Result};
 
 use crate::{Eager, Fact, Host, Kernel, Operands};
@@ -35,8 +35,9 @@ pub trait Op: Any + Debug + Send + Sync {
         Operand::Data
     }
 
-    /// How an input is packed at load time, if it is a constant.
-    fn packing(&self, _index: usize, _inputs: Operands) -> Option<Packing> {
+    /// How an input is packed at load time, if it is a constant. The arithmetic is that of the
+    /// host that [`prepare`](Self::prepare) will be given.
+    fn packing(&self, _index: usize, _inputs: Operands, _: Arithmetic) -> Option<Packing> {
         None
     }
 

@@ -111,7 +111,7 @@ impl Memory<'_> {
 
 #[cfg(test)]
 mod tests {
-    use despina_kernels::Isa;
+    use despina_kernels::{Arithmetic, Isa};
     use despina_ops::Host;
 
     use super::*;
@@ -121,7 +121,7 @@ mod tests {
     fn spoilt_plans_are_refused() {
         let model = include_bytes!("../../../despina/tests/models/encoder.onnx");
         let (source, _retained, _) = crate::parse(model[..].into(), &Settings::default()).unwrap();
-        let host = Host { isa: Isa::best(), threads: 2 };
+        let host = Host { isa: Isa::best(), threads: 2, arithmetic: Arithmetic::default() };
         let program = Program::new(&FusedGraph::new(&source), &host);
         let attention = program.steps.iter().position(|step| step.label == "Attention").unwrap();
         let (values, context) =

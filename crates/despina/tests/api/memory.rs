@@ -3,7 +3,7 @@ use std::sync::Arc;
 use despina::ErrorKind::{InvalidInput, OutOfMemory};
 use despina::{Buffer, Model};
 use despina_compiler::{FusedGraph, Settings};
-use despina_kernels::Isa;
+use despina_kernels::{Arithmetic, Isa};
 use despina_ops::Host;
 use despina_runtime::Planner;
 
@@ -91,8 +91,8 @@ fn sizes_past_the_limit_or_past_counting_are_refused() {
 fn the_plan_cache_keeps_the_recent_and_is_bounded() {
     let (source, _retained, _) =
         despina_compiler::open(&path("convnet.onnx"), &Settings::default()).unwrap();
-    let planner =
-        Planner::new(&FusedGraph::new(&source), Host { isa: Isa::best(), threads: 1 }, usize::MAX);
+    let host = Host { isa: Isa::best(), threads: 1, arithmetic: Arithmetic::default() };
+    let planner = Planner::new(&FusedGraph::new(&source), host, usize::MAX);
     let plan =
         |width: usize| Arc::downgrade(&planner.plan([&[1, 3, 8, width][..]].into_iter()).unwrap());
     let favourite = plan(1);

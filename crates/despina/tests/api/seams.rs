@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use despina::{Buffer, Observer, RunOptions, Step};
 use despina_compiler::{FusedGraph, Settings};
-use despina_kernels::{Isa, Stage, Tile, TileHook};
+use despina_kernels::{Arithmetic, Isa, Stage, Tile, TileHook};
 use despina_ops::Host;
 use despina_runtime::{Memory, Planner, Watchers, execute, load_weights};
 
@@ -99,8 +99,8 @@ fn the_tile_hook_sees_every_product_on_every_instruction_set() {
         let (source, _retained, _) =
             despina_compiler::open(&path(&format!("{name}.onnx")), &Settings::default()).unwrap();
         for isa in Isa::available() {
-            let planner =
-                Planner::new(&FusedGraph::new(&source), Host { isa, threads: 2 }, usize::MAX);
+            let host = Host { isa, threads: 2, arithmetic: Arithmetic::default() };
+            let planner = Planner::new(&FusedGraph::new(&source), host, usize::MAX);
             let case = Case::of(name);
             let plan = planner.plan(case.shapes().into_iter()).unwrap();
             let [mut weights, mut work] = [planner.program.weight_size, plan.work_size]

@@ -1,6 +1,6 @@
 //! GroupedMatMul: each token times the matrices of the experts that were chosen for it.
 
-use despina_kernels::{Epilogue, MatrixProduct, Packing};
+use despina_kernels::{Arithmetic, Epilogue, MatrixProduct, Packing};
 use despina_tensor::{DType, Result, bail, ensure};
 
 use super::plain::run_plain;
@@ -63,7 +63,9 @@ impl Op for Grouped {
         let [groups, depth, columns] = self.axes(&site.inputs[WEIGHTS].sizes());
         let (dtype, chosen) = (site.inputs[0].dtype, site.inputs[GROUPS].sizes());
         let (count, each) = (chosen[0] * chosen[1], chosen[1]);
-        let weights = self.packing(WEIGHTS, site.inputs).map(|form| Weights::new(site, host, form));
+        let weights = self
+            .packing(WEIGHTS, site.inputs, host.arithmetic)
+            .map(|form| Weights::new(site, host, form));
         // The order of the choices, then their tokens and their products in that order.
         let floats = count.saturating_mul(2 + depth + columns);
         let scratch = weights.map_or(0, |weights| weights.scratch.saturating_add(floats));
@@ -110,7 +112,7 @@ impl Op for Grouped {
         [Operand::Data, Operand::Weights, Operand::Data, Operand::Measured][index]
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         let [groups, depth, columns] = self.axes(&inputs[WEIGHTS].known_sizes()?);
         let packing = Packing::matrices(groups, depth, columns, self.transposed);
         (inputs[WEIGHTS].dtype == DType::F32).then_some(packing)

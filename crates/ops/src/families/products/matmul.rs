@@ -1,6 +1,6 @@
 //! Matrix products of `float32`, with whatever fusion has put in their epilogue.
 
-use despina_kernels::{Activation, Epilogue, Matrix, MatrixProduct, Packing, Walk};
+use despina_kernels::{Activation, Arithmetic, Epilogue, Matrix, MatrixProduct, Packing, Walk};
 use despina_tensor::shape::{broadcast_strides, offset, strides};
 use despina_tensor::{DType, Dim, Result, ensure};
 
@@ -83,7 +83,7 @@ impl MatMul {
             let [lefts, rows, depth] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
             Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
         });
-        let packing = self.packing(WEIGHTS, site.inputs).expect("concrete");
+        let packing = self.packing(WEIGHTS, site.inputs, Arithmetic::PLAIN).expect("concrete");
         MatMulGeometry {
             size,
             batch,
@@ -159,7 +159,7 @@ impl Op for MatMul {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         let [matrices, columns, depth] = self.stacks(&inputs)[1].sizes()?;
         Some(Packing::matrices(matrices, depth, columns, self.transposed[1]))
     }
@@ -168,7 +168,7 @@ impl Op for MatMul {
 pub struct MatMulGeometry {
     pub size: MatrixProduct,
     pub batch: Batch,
-    /// Of the right operand.
+    /// Of the right operand, in plain arithmetic.
     pub packing: Packing,
     /// The copy that makes a transposed left operand row-major.
     pub transpose: Option<Walk<1>>,

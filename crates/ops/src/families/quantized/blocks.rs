@@ -1,6 +1,6 @@
 //! MatMulNBits: floats times weights of a few bits, quantised in blocks.
 
-use despina_kernels::{BlockProduct, BlockWeights, Packing, Zeros};
+use despina_kernels::{Arithmetic, BlockProduct, BlockWeights, Packing, Zeros};
 use despina_tensor::{DType, Dim, Result, ensure};
 
 use crate::attributes::required;
@@ -134,7 +134,7 @@ impl Op for BlockMatMul {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, _: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, _: Operands, _: Arithmetic) -> Option<Packing> {
         Some(self.weights.packing())
     }
 }

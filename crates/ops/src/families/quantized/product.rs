@@ -1,7 +1,7 @@
 //! The one operator behind every matrix product and convolution of bytes.
 
 use despina_kernels::{
-    Activation, Bias, IntegerEpilogue, IntegerProduct, Outcome, Packing, Quantized,
+    Activation, Arithmetic, Bias, IntegerEpilogue, IntegerProduct, Outcome, Packing, Quantized,
 };
 use despina_tensor::{DType, Dim, Result, ensure};
 
@@ -153,7 +153,7 @@ impl Op for QuantizedProduct {
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let (product, batch) = self.geometry(site);
-        let pending = self.packing(WEIGHTS, site.inputs).filter(|_| !site.packed);
+        let pending = self.packing(WEIGHTS, site.inputs, host.arithmetic).filter(|_| !site.packed);
         let packed_size = pending.map_or(0, |packing| packing.packed_size(host.isa));
         let [left, right] = [0, WEIGHTS].map(|index| site.inputs[index].dtype);
         let bias = site.inputs.get(BIAS).map(|bias| bias.dtype);
@@ -193,7 +193,7 @@ impl Op for QuantizedProduct {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         let (shape, signed) = (inputs[WEIGHTS].known_sizes()?, inputs[WEIGHTS].dtype == DType::I8);
         let (batch, depth, columns, turned) = match (&self.form, &shape[..]) {
             (ProductForm::Conv(conv), _) => {

@@ -1,6 +1,6 @@
 //! The part of a recurrent operator that goes step by step.
 
-use despina_kernels::{Cell, GateFunction, Packing, Recurrence, RecurrenceInputs};
+use despina_kernels::{Arithmetic, Cell, GateFunction, Packing, Recurrence, RecurrenceInputs};
 use despina_tensor::{DType, Dim, Result, bail, ensure};
 
 use crate::fact::expect_shape;
@@ -107,7 +107,7 @@ impl Op for Layer {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         Some(self.cell.packing(self.directions.len(), inputs[WEIGHTS].shape[2].size()?))
     }
 }

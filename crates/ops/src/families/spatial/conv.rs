@@ -1,6 +1,6 @@
 //! Convolution, with whatever fusion has put in its epilogue.
 
-use despina_kernels::{Activation, Convolution, Epilogue, Matrix, Packing};
+use despina_kernels::{Activation, Arithmetic, Convolution, Epilogue, Matrix, Packing};
 use despina_tensor::{DType, Result, ensure};
 
 use super::window::Sliding;
@@ -94,7 +94,7 @@ impl Op for Conv {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         let (shape, groups) = (inputs[WEIGHTS].known_sizes()?, self.groups as usize);
         Some(Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]))
     }

@@ -1,6 +1,6 @@
 //! Transposed convolution.
 
-use despina_kernels::{Packing, TransposedConvolution};
+use despina_kernels::{Arithmetic, Packing, TransposedConvolution};
 use despina_tensor::{DType, Result, ensure};
 
 use super::conv::read_groups;
@@ -73,7 +73,7 @@ impl Op for ConvTranspose {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
         let shape = inputs[WEIGHTS].known_sizes()?;
         let shape = [shape[0], shape[1], shape[2..].iter().product()];
         Some(TransposedConvolution::packing_of(self.groups as usize, shape))
