@@ -10,6 +10,7 @@ mod activation;
 mod arithmetic;
 mod attention;
 mod axis;
+mod bf16;
 pub mod classical;
 mod cpu;
 mod ctc;
@@ -43,6 +44,7 @@ pub use attention::{
     LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,
 };
 pub use axis::{Accumulation, Extreme, Lanes, Reducer, Reduction, Scan, Top};
+pub use bf16::Bf16Product;
 pub use cpu::Cpu;
 pub use ctc::{CtcInputs, CtcLoss, CtcSample};
 pub use determinant::determinants;

@@ -23,7 +23,7 @@ pub use random::{Distribution, Stream};
 /// Calls a plain loop, compiled for the vectors of `isa`. It must be `#[inline(always)]`.
 /// Unlike `dispatch!`, this makes a single copy for all that the baseline covers.
 #[inline(always)]
-fn vectorized(isa: Isa, body: impl FnOnce()) {
+pub(crate) fn vectorized(isa: Isa, body: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
     use crate::{isa::Token, simd::Simd};
     match isa.0 {

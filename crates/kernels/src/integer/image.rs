@@ -8,14 +8,14 @@ const SLACK: usize = 16;
 
 /// Channels-last volumes with their padding written out. A matrix is one line of pixels.
 #[derive(Clone, Debug)]
-pub(super) struct Image {
+pub(crate) struct Image {
     batch: usize,
     channels: usize,
     /// Outermost first.
     axes: [WindowAxis; 3],
     /// With the padding.
     sizes: [usize; 3],
-    /// In bytes, between volumes and then along each axis. They saturate.
+    /// In elements, between volumes and then along each axis. They saturate.
     strides: [usize; 4],
 }
 
@@ -95,12 +95,23 @@ impl Image {
 
     /// Copies the input as unsigned bytes, padded with its zero point.
     pub fn stage(&self, cpu: &Cpu, input: &Quantized, staged: &mut [u8]) {
-        let (grid, staged) = (input.grid(0), &mut staged[..self.staged_len() - SLACK]);
-        let (flip, zero) = (grid.flip(), grid.unsigned_zero());
-        let copy = |start: usize, target: &mut [u8]| {
+        let grid = input.grid(0);
+        let flip = grid.flip();
+        self.stage_with(cpu, staged, grid.unsigned_zero(), |start, target| {
             let source = &input.bytes[start..][..target.len()];
             target.iter_mut().zip(source).for_each(|(target, byte)| *target = byte ^ flip);
-        };
+        });
+    }
+
+    /// Pads with `zero`, and has `copy` fill each slice between from the input's elements at an offset.
+    pub fn stage_with<T: Copy + Send + Sync>(
+        &self,
+        cpu: &Cpu,
+        staged: &mut [T],
+        zero: T,
+        copy: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        let staged = &mut staged[..self.staged_len() - SLACK];
         if !self.is_padded() {
             return cpu.for_each_part(staged, 1, copy);
         }

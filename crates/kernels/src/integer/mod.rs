@@ -27,6 +27,7 @@ pub use elementwise::{Combination, combine_quantized};
 pub use epilogue::{Bias, IntegerEpilogue, Outcome};
 pub use gguf::GgufFormat;
 pub use grid::{Grid, Quantized, quantize_dynamically};
+pub(crate) use image::Image;
 pub use linear::{Granularity, Linear};
 pub(crate) use packing::Quads;
 pub use product::IntegerProduct;

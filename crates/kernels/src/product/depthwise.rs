@@ -18,7 +18,7 @@ const GRAIN: usize = 1 << 16;
 
 /// Whether groups of this many channels and filters are for this kernel. The channels that one
 /// vector of filters reads must fit in a vector, of any length.
-pub(super) fn suits(groups: usize, channels: usize, filters: usize) -> bool {
+pub(crate) fn suits(groups: usize, channels: usize, filters: usize) -> bool {
     let fits = channels == 1 || (1..=filters).contains(&channels) && filters.is_power_of_two();
     groups > 1 && fits && filters <= MAX_LANES
 }

@@ -25,7 +25,7 @@ impl Default for Epilogue<'_> {
 }
 
 /// The part of an output that one tile fills.
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub output: Disjoint<'a, f32>,
     pub stride: usize,
     pub rows: Range<usize>,
@@ -34,14 +34,14 @@ pub(super) struct Target<'a> {
 
 impl Epilogue<'_> {
     /// The epilogue of a product whose columns, and whose output, start at these offsets.
-    pub(super) fn skip(&self, columns: usize, elements: usize) -> Self {
+    pub(crate) fn skip(&self, columns: usize, elements: usize) -> Self {
         let residual =
             self.residual.map(|matrix| Matrix { data: &matrix.data[elements..], ..matrix });
         Self { bias: self.bias.map(|bias| &bias[columns..]), residual, ..*self }
     }
 
     /// Starts the memory traffic of [`apply`](Self::apply), so that it overlaps with the summing.
-    pub(super) fn prefetch(&self, target: &Target) {
+    pub(crate) fn prefetch(&self, target: &Target) {
         const LINE: usize = 16;
         for row in target.rows.clone() {
             for line in 0..TILE_COLUMNS / LINE {
@@ -56,7 +56,7 @@ impl Epilogue<'_> {
 
     /// # Safety
     /// Nothing else may be using the target's elements.
-    pub(super) unsafe fn apply(&self, isa: Isa, sums: &Sums, target: &Target) {
+    pub(crate) unsafe fn apply(&self, isa: Isa, sums: &Sums, target: &Target) {
         let Range { start: column, end } = target.columns;
         let bias = self.bias.map_or(&ZEROS[..], |bias| &bias[column..]);
         dispatch!(isa, simd => with_activation!(simd, self.activation, activation => {

@@ -10,7 +10,7 @@ use crate::{Activation, Isa};
 
 impl Epilogue<'_> {
     /// The limits of the clamp, and the activation that is left after it.
-    pub(super) fn split_activation(&self) -> ([f32; 2], Activation) {
+    pub(crate) fn split_activation(&self) -> ([f32; 2], Activation) {
         match self.activation {
             Activation::Relu => ([0.0, f32::INFINITY], Activation::Identity),
             Activation::Clip { low, high } => ([low, high], Activation::Identity),

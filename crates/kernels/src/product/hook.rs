@@ -29,7 +29,7 @@ pub struct Tile<'a> {
     /// In a convolution, output pixels.
     pub rows: Range<usize>,
     pub columns: Range<usize>,
-    pub(super) sums: &'a mut [[f32; TILE_COLUMNS]],
+    pub(crate) sums: &'a mut [[f32; TILE_COLUMNS]],
 }
 
 impl Tile<'_> {

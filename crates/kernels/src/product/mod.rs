@@ -20,28 +20,31 @@ mod sweep;
 mod transposed;
 
 pub use convolution::Convolution;
+pub(crate) use depthwise::suits as is_depthwise;
 pub(crate) use driver::{Left, Product};
 pub use epilogue::Epilogue;
+pub(crate) use epilogue::Target;
 pub use hook::{Stage, Tile, TileHook};
 pub use matrix::{Matrix, MatrixProduct};
 pub use packing::Packing;
+pub(crate) use packing::packed_width;
 pub(crate) use row::{Right, RowProduct};
 pub use transposed::TransposedConvolution;
 
-const TILE_ROWS: usize = 6;
+pub(crate) const TILE_ROWS: usize = 6;
 /// A multiple of every instruction set's panel width.
-const TILE_COLUMNS: usize = 64;
+pub(crate) const TILE_COLUMNS: usize = 64;
 /// The depth summed in one pass. That much of a tile's weights stays in the second-level cache.
 const DEPTH_BLOCK: usize = 512;
 
 /// Stands in for padding, and for a bias or residual that is absent.
-static ZEROS: [f32; DEPTH_BLOCK] = [0.0; DEPTH_BLOCK];
+pub(crate) static ZEROS: [f32; DEPTH_BLOCK] = [0.0; DEPTH_BLOCK];
 
 /// The accumulators of a tile.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Sums([[f32; TILE_COLUMNS]; TILE_ROWS]);
+pub(crate) struct Sums(pub [[f32; TILE_COLUMNS]; TILE_ROWS]);
 
 impl Sums {
-    const ZERO: Self = Self([[0.0; TILE_COLUMNS]; TILE_ROWS]);
+    pub const ZERO: Self = Self([[0.0; TILE_COLUMNS]; TILE_ROWS]);
 }

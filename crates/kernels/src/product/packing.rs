@@ -3,6 +3,7 @@
 //! A packed matrix is a sequence of panels, each of them all the depth of a few columns, row by
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
+use crate::bf16::PairedPanel;
 use crate::integer::Quads;
 use crate::movement::transpose_block;
 use crate::threads::Disjoint;
@@ -10,7 +11,7 @@ use crate::{Cpu, Isa, Walk};
 
 /// The width of the panel that starts `columns` before the end of a matrix.
 #[inline]
-pub(super) fn packed_width(isa: Isa, columns: usize) -> usize {
+pub(crate) fn packed_width(isa: Isa, columns: usize) -> usize {
     let lanes = isa.lanes();
     isa.panel_width().min((columns + lanes - 1) & !(lanes - 1))
 }
@@ -30,6 +31,10 @@ pub struct Packing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Element {
     Float,
+    /// Two to a word, in the form of a [`PairedPanel`].
+    Bf16 {
+        run: usize,
+    },
     /// For the integer kernels, whose form is that of [`Quads`].
     Byte {
         run: usize,
@@ -71,6 +76,15 @@ impl Packing {
         Self { element: Element::Byte { run, signed }, ..self }
     }
 
+    /// The same matrices or filters, rounded. The left operand has `run` steps of depth together.
+    pub(crate) fn of_bf16(self, run: usize) -> Self {
+        Self { element: Element::Bf16 { run }, ..self }
+    }
+
+    pub fn is_bf16(&self) -> bool {
+        matches!(self.element, Element::Bf16 { .. })
+    }
+
     fn quads(&self) -> Option<Quads> {
         let Element::Byte { run, signed } = self.element else { return None };
         let Self { matrices, depth, columns: [_, columns], .. } = *self;
@@ -100,9 +114,17 @@ impl Packing {
         self.depth[0].0 * self.depth[1].0
     }
 
+    /// The elements of one packed column.
+    fn words(&self) -> usize {
+        match self.element {
+            Element::Bf16 { run } => PairedPanel::words(self.depth(), run),
+            _ => self.depth(),
+        }
+    }
+
     /// The elements of one packed matrix. It saturates, so that a limit refuses an overflow.
     pub(crate) fn matrix_len(&self, isa: Isa) -> usize {
-        self.depth().saturating_mul(self.columns().next_multiple_of(isa.lanes()))
+        self.words().saturating_mul(self.columns().next_multiple_of(isa.lanes()))
     }
 
     /// The elements of all the packed matrices.
@@ -125,10 +147,11 @@ impl Packing {
         let (panels, packed) = (columns.div_ceil(isa.panel_width()), Disjoint::new(packed));
         cpu.team.for_each(self.matrices * panels, &|task, _| {
             let (matrix, column) = (task / panels, task % panels * isa.panel_width());
-            let (start, width) = (column * depth, packed_width(isa, columns - column));
+            let (words, width) = (self.words(), packed_width(isa, columns - column));
             // SAFETY: each task has a panel of its own.
-            let panel =
-                unsafe { packed.slice(matrix * self.matrix_len(isa) + start, width * depth) };
+            let panel = unsafe {
+                packed.slice(matrix * self.matrix_len(isa) + column * words, width * words)
+            };
             self.pack_panel(isa, &source[matrix * depth * columns..], column, width, panel);
         });
     }
@@ -152,6 +175,10 @@ impl Packing {
         let [(_, outer_stride), (inner, inner_stride)] = self.depth;
         let [(_, piece_stride), (piece_len, column_stride)] = self.columns;
         let used = width.min(self.columns() - column);
+        if let Element::Bf16 { run } = self.element {
+            let (source, columns) = (&source[column * column_stride..], (used, column_stride));
+            return PairedPanel { source, depth: self.depth, columns, run }.pack(isa, width, panel);
+        }
         if used < width {
             panel.fill(0.0);
         }

@@ -1,6 +1,8 @@
 //! Matrix products of `float32`, with whatever fusion has put in their epilogue.
 
-use despina_kernels::{Activation, Arithmetic, Epilogue, Matrix, MatrixProduct, Packing, Walk};
+use despina_kernels::{
+    Activation, Arithmetic, Bf16Product, Epilogue, Matrix, MatrixProduct, Packing, Walk,
+};
 use despina_tensor::shape::{broadcast_strides, offset, strides};
 use despina_tensor::{DType, Dim, Result, ensure};
 
@@ -83,11 +85,9 @@ impl MatMul {
             let [lefts, rows, depth] = self.stacks(&site.inputs)[0].sizes().expect("concrete");
             Walk::new(&[lefts, rows, depth], [&[rows * depth, 1, rows]])
         });
-        let packing = self.packing(WEIGHTS, site.inputs, Arithmetic::PLAIN).expect("concrete");
         MatMulGeometry {
             size,
             batch,
-            packing,
             transpose,
             spread: spread_bias(site, self.beta, size.columns),
         }
@@ -106,18 +106,23 @@ impl Op for MatMul {
     }
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
-        let MatMulGeometry { size, batch, packing, transpose, spread } = self.geometry(site);
+        let MatMulGeometry { size, batch, transpose, spread } = self.geometry(site);
         let MatrixProduct { matrices, rows, depth, columns } = size;
+        let packing = self.packing(WEIGHTS, site.inputs, host.arithmetic).expect("concrete");
         let weights = Weights::new(site, host, packing);
+        let left_count = site.inputs[0].count().expect("concrete");
+        let bf16 = packing.is_bf16().then(|| Bf16Product::matrices(size, left_count));
+        let rounded_len = bf16.as_ref().map_or(0, |product| product.scratch_len(host.isa));
         // One row uses each weight once, so packing them first would only add to the traffic.
-        let in_place = rows == 1 && !site.packed;
+        let in_place = rows == 1 && !site.packed && bf16.is_none();
         let weights_len = if in_place { 0 } else { weights.scratch };
-        let left_len = transpose.as_ref().and(site.inputs[0].count()).unwrap_or(0);
+        let left_len = if transpose.is_some() { left_count } else { 0 };
         let spread_len = if spread.is_some() { matrices * rows * columns } else { 0 };
         let Self { alpha: scale, beta, activation, transposed } = *self;
 
         let kernel = Kernel::new(move |call| {
             let (for_weights, rest) = elements_mut::<f32>(call.scratch).split_at_mut(weights_len);
+            let (for_rounded, rest) = rest.split_at_mut(rounded_len);
             let (for_left, for_bias) = rest.split_at_mut(left_len);
             let mut left = call.inputs.get(0);
             if let Some(walk) = &transpose {
@@ -144,14 +149,18 @@ impl Op for MatMul {
             let (pairing, output) = (|matrix| batch.pair(matrix), elements_mut(call.outputs[0]));
             if in_place {
                 let operands = ([left, call.inputs.get(WEIGHTS)], transposed[1]);
-                size.run_unpacked(call.cpu, operands, &pairing, &epilogue, output);
-            } else {
-                let packed = weights.packed(call.cpu, call.inputs, for_weights);
-                size.run(call.cpu, [left, packed], &pairing, &epilogue, output);
+                return size.run_unpacked(call.cpu, operands, &pairing, &epilogue, output);
+            }
+            let inputs = [left, weights.packed(call.cpu, call.inputs, for_weights)];
+            match &bf16 {
+                Some(bf16) => {
+                    bf16.run(call.cpu, inputs, &pairing, &epilogue, [for_rounded, output])
+                }
+                None => size.run(call.cpu, inputs, &pairing, &epilogue, output),
             }
         });
         kernel
-            .with_scratch(weights_len.saturating_add(left_len + spread_len))
+            .with_scratch(weights_len.saturating_add(rounded_len + left_len + spread_len))
             .with_products(matrices * rows * columns, depth)
     }
 
@@ -159,17 +168,18 @@ impl Op for MatMul {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, arithmetic: Arithmetic) -> Option<Packing> {
         let [matrices, columns, depth] = self.stacks(&inputs)[1].sizes()?;
-        Some(Packing::matrices(matrices, depth, columns, self.transposed[1]))
+        let transposed = self.transposed[1];
+        let bf16 = Bf16Product::matrix_packing(matrices, depth, columns, transposed);
+        bf16.filter(|_| arithmetic.bf16)
+            .or(Some(Packing::matrices(matrices, depth, columns, transposed)))
     }
 }
 
 pub struct MatMulGeometry {
     pub size: MatrixProduct,
     pub batch: Batch,
-    /// Of the right operand, in plain arithmetic.
-    pub packing: Packing,
     /// The copy that makes a transposed left operand row-major.
     pub transpose: Option<Walk<1>>,
     /// For a bias that is not simply one value per column: the walk that adds it to the residual.

@@ -1,6 +1,8 @@
 //! Convolution, with whatever fusion has put in its epilogue.
 
-use despina_kernels::{Activation, Arithmetic, Convolution, Epilogue, Matrix, Packing};
+use despina_kernels::{
+    Activation, Arithmetic, Bf16Product, Convolution, Epilogue, Matrix, Packing,
+};
 use despina_tensor::{DType, Result, ensure};
 
 use super::window::Sliding;
@@ -71,22 +73,25 @@ impl Op for Conv {
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let conv @ Convolution { window, filters, .. } = self.geometry(site);
-        let (weights, activation) = (Weights::new(site, host, conv.packing()), self.activation);
+        let packing = self.packing(WEIGHTS, site.inputs, host.arithmetic).expect("concrete");
+        let (weights, activation) = (Weights::new(site, host, packing), self.activation);
+        let bf16 = packing.is_bf16().then(|| Bf16Product::convolution(&conv));
+        let rounded_len = bf16.as_ref().map_or(0, |product| product.scratch_len(host.isa));
         let kernel = Kernel::new(move |call| {
-            let packed = weights.packed(call.cpu, call.inputs, elements_mut(call.scratch));
+            let (for_weights, scratch) = elements_mut(call.scratch).split_at_mut(weights.scratch);
+            let inputs = [call.inputs.get(0), weights.packed(call.cpu, call.inputs, for_weights)];
             let residual =
                 call.inputs.optional(RESIDUAL).map(|data| Matrix { data, stride: filters });
             let epilogue =
                 Epilogue { scale: 1.0, bias: call.inputs.optional(BIAS), residual, activation };
-            conv.run(
-                call.cpu,
-                [call.inputs.get(0), packed],
-                &epilogue,
-                elements_mut(call.outputs[0]),
-            );
+            let output = elements_mut(call.outputs[0]);
+            match &bf16 {
+                Some(bf16) => bf16.run(call.cpu, inputs, &|_| [0; 2], &epilogue, [scratch, output]),
+                None => conv.run(call.cpu, inputs, &epilogue, output),
+            }
         });
         kernel
-            .with_scratch(weights.scratch)
+            .with_scratch(weights.scratch.saturating_add(rounded_len))
             .with_products(window.output_pixels() * filters, conv.depth())
     }
 
@@ -94,8 +99,12 @@ impl Op for Conv {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, inputs: Operands, _: Arithmetic) -> Option<Packing> {
+    fn packing(&self, _: usize, inputs: Operands, arithmetic: Arithmetic) -> Option<Packing> {
         let (shape, groups) = (inputs[WEIGHTS].known_sizes()?, self.groups as usize);
+        let bf16 = Bf16Product::filter_packing(&shape, groups, self.sliding.last_dilation());
+        if arithmetic.bf16 && bf16.is_some() {
+            return bf16;
+        }
         Some(Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]))
     }
 
