@@ -78,6 +78,25 @@ def test_a_seed_repeats_the_numbers(cli):
     assert run(cli) != run(cli)
 
 
+def test_the_profile_counts_every_turn_of_a_loop(cli):
+    write(
+        """g (int64 turns, float[N,4] x, float[4,4] w) => (float[K,4] y) {
+            y = Loop(turns, , x) <body = body (int64 i, bool go, float[K,4] rows)
+                    => (bool again, float[L,4] more) {
+                again = Identity(go)
+                product = MatMul(rows, w)
+                more = Concat <axis = 0> (rows, product)
+            }>
+        }""",
+        turns=np.int64(3),
+        x=np.ones((1, 4), "f4"),
+        w=np.ones((4, 4), "f4"),
+    )
+    report = json.loads(cli.ok("bench", "m.onnx", "--inputs=in", "--runs=2", "--profile", "--json"))
+    [product] = (step for step in report["steps"] if step["operator"] == "MatMul")
+    assert product["flops"] == 2 * (1 + 2 + 4) * 4 * 4
+
+
 @pytest.mark.parametrize("graph", [TEXT, FIND], ids=["strings", "data"])
 def test_bench_without_a_plan(cli, graph):
     write(graph)

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -51,6 +52,32 @@ def test_the_profile_uses_the_models_node_names(cli):
     assert (unfused[1]["shape"], unfused[1]["flops"]) == ([2, 5, 16], 2 * 10 * 16 * 16)
     text = cli.ok("bench", "encoder.onnx", "--profile", "--runs", "2")
     assert "GFLOP/s" in text and "project" in text and "100.0%" in text
+
+
+def test_a_products_speed_is_a_share_of_the_peak(cli):
+    assert "peak_gflops" not in bench(cli)
+    report = bench(cli, "--profile", "--inputs", "in", "--no-fusion")
+    assert report["peak_gflops"] > 0
+    [product] = (step for step in report["steps"] if step["share_of_peak"] is not None)
+    gflops = 2 * 10 * 16 * 16 / product["ms"] / 1e6
+    assert product["share_of_peak"] == pytest.approx(gflops / report["peak_gflops"])
+    # The steps are timed inside the runs.
+    assert sum(step["ms"] for step in report["steps"]) <= 1e3 / report["runs_per_second"]
+
+
+def test_the_profiles_tables_add_up(cli):
+    text = cli.ok("bench", "encoder.onnx", "--profile", "--runs=3", "--inputs=in", "--no-fusion")
+    *tables, summary = text.split("\n\n")
+    assert re.search(r"^f32 peak +\d+\.\d GFLOP/s$", summary, re.MULTILINE)
+    steps, operators = ([line.split() for line in table.splitlines()] for table in tables)
+    assert steps[0][:5] == operators[0][:5] == ["ms", "share", "GFLOP/s", "of", "peak"]
+    assert [row[4] for row in steps[1:] if re.fullmatch(r"\d+%", row[3])] == ["MatMul"]
+    whole = operators.pop()
+    assert whole[-2:] == ["6", "all"]
+    for rows in steps[1:], operators[1:]:
+        # Each of seven figures is rounded by up to half of its last digit.
+        assert sum(float(row[0]) for row in rows) == pytest.approx(float(whole[0]), abs=0.0036)
+        assert sum(float(row[1].rstrip("%")) for row in rows) == pytest.approx(100, abs=0.36)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ use crate::elements::sample;
 use crate::inputs::{InputArgs, views};
 use crate::inspect::describe_engine;
 use crate::options::SessionArgs;
-use crate::profile::{self, milliseconds};
+use crate::profile::{Breakdown, milliseconds};
 use crate::progress::Progress;
 use crate::terminal::{facts, note, size, tensor_type};
 
@@ -25,7 +25,7 @@ Examples:
   despina bench resnet50.onnx --threads 2 --profile
   despina bench bert.onnx --axis batch=8 --axis sequence=128 --runs 20 --json")]
 pub struct Args {
-    /// Also show the time of each operator and each step
+    /// Also show each step's and operator's time, and its share of the machine's peak speed
     #[arg(long)]
     profile: bool,
 
@@ -67,6 +67,7 @@ pub fn execute(args: &Args) -> Result<String> {
 
     let mut profile = args.profile.then(Profile::new);
     let times = measure(args, &session, &inputs, profile.as_mut())?;
+    let profile = profile.map(|steps| Breakdown::new(steps, times.len(), model.measure_peak()));
     let shapes = Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.shape()));
     let plan = model.obstacle_to_planning().is_none().then(|| model.plan(&shapes)).transpose()?;
     let work_size = plan.map(|plan| plan.work_size());
@@ -147,7 +148,7 @@ struct Report<'a> {
     work_size: Option<usize>,
     load: Duration,
     times: Vec<Duration>,
-    profile: Option<Profile>,
+    profile: Option<Breakdown>,
 }
 
 impl Report<'_> {
@@ -182,7 +183,8 @@ impl Report<'_> {
             "latency_ms": Value::from_iter(self.latency()),
         });
         if let Some(profile) = &self.profile {
-            report["steps"] = profile::as_json(profile);
+            report["peak_gflops"] = profile.peak_gflops().into();
+            report["steps"] = profile.as_json();
         }
         report
     }
@@ -192,8 +194,10 @@ impl Report<'_> {
             ("input", format!("{name} {}", tensor_type(input.dtype(), input.shape())))
         });
         let latency = self.latency().map(|(name, time)| format!("{name} {time:.3}"));
-        let summary = facts(inputs.chain([
-            ("engine", describe_engine(self.model)),
+        let engine = ("engine", describe_engine(self.model));
+        let peak =
+            |profile: &Breakdown| ("f32 peak", format!("{:.1} GFLOP/s", profile.peak_gflops()));
+        let summary = facts(inputs.chain([engine]).chain(self.profile.as_ref().map(peak)).chain([
             ("weight size", size(self.model.weight_size())),
             ("work size", self.work_size.map_or("depends on the run".into(), size)),
             ("load", format!("{:.1} ms", milliseconds(self.load))),
@@ -201,6 +205,6 @@ impl Report<'_> {
             ("latency, ms", latency.join(", ")),
         ]));
         // The summary comes last, where it stays in view after a long profile.
-        self.profile.as_ref().map(profile::as_text).unwrap_or_default() + &summary
+        self.profile.as_ref().map(Breakdown::as_text).unwrap_or_default() + &summary
     }
 }

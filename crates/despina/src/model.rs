@@ -165,6 +165,12 @@ impl Model {
         self.compiled.options.precision
     }
 
+    /// Measures the most `f32` operations per second that this machine can do with the model's
+    /// instruction set and threads. It takes a few hundredths of a second.
+    pub fn measure_peak(&self) -> f64 {
+        despina_kernels::measure_peak(self.planner().target.isa, self.threads())
+    }
+
     /// See [`Options::memory_limit`].
     pub fn memory_limit(&self) -> usize {
         self.planner().memory_limit

@@ -23,12 +23,14 @@ pub struct StepProfile {
     pub nodes: Vec<String>,
     /// The shape of its first output.
     pub shape: Vec<usize>,
-    /// The floating-point operations of one call's products; zero for other steps.
+    /// The floating-point operations of its first call's products; zero for other steps.
     pub flops: u64,
     /// How often it ran.
     pub calls: u32,
     /// The time of all those calls together.
     pub total: Duration,
+    /// The floating-point operations of all those calls, whose shapes may differ in a loop.
+    pub total_flops: u64,
 }
 
 impl Profile {
@@ -58,8 +60,10 @@ impl Observer for Profile {
                 self.steps.insert(at, StepProfile::new(step));
                 at
             });
-        self.steps[at].calls = self.steps[at].calls.saturating_add(1);
-        self.steps[at].total += elapsed;
+        let record = &mut self.steps[at];
+        record.calls = record.calls.saturating_add(1);
+        record.total += elapsed;
+        record.total_flops = record.total_flops.saturating_add(step.flops());
         Ok(())
     }
 }
@@ -78,6 +82,7 @@ impl StepProfile {
             flops: step.flops(),
             calls: 0,
             total: Duration::ZERO,
+            total_flops: 0,
         }
     }
 }

@@ -23,6 +23,7 @@ mod math;
 pub mod movement;
 pub mod narrow;
 mod normalize;
+mod peak;
 mod plain_product;
 mod pooling;
 mod product;
@@ -54,6 +55,7 @@ pub use fourier::{Fourier, Signals};
 pub use integer::*;
 pub use isa::Isa;
 pub use normalize::{GroupNorm, LocalResponse, RowNorm, log_softmax, scale_channels, softmax};
+pub use peak::measure_peak;
 pub use plain_product::PlainOperands;
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{
