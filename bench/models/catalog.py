@@ -9,6 +9,10 @@ SINGLE = 1e-4
 HALF = 5e-3
 # A sum near a boundary rounds to the next of 256 levels, and later layers amplify that.
 QUANTIZED = 5e-2
+# The levels themselves follow each tensor's range, so one rounding can move them all.
+DYNAMICALLY_QUANTIZED = 0.2
+# Products of operands that keep 8 bits.
+BF16 = 5e-2
 
 
 @dataclass(frozen=True)
@@ -16,14 +20,34 @@ class Model:
     maker: str
     about: str
     tolerance: float = SINGLE
+    timed_cases: int = 1
+    """How many of its cases are raced. The answers to all are checked."""
 
 
-MODELS = {
+HEADLINE = {
+    "minilm": Model("published.minilm", "Sentence encoder", timed_cases=2),
+    "minilm-int8": Model("published.minilm_int8", "Dynamic int8", DYNAMICALLY_QUANTIZED, 2),
+    "resnet18": Model("vision.resnet18", "Image classifier; TorchScript"),
+    "resnet50": Model("vision.resnet50", "Image classifier; TorchScript"),
+    "distilbert-sst2": Model("text.distilbert", "Text classifier; TorchScript"),
+    "vit-base": Model("vision.vit", "Vision transformer; TorchScript"),
+    "wav2vec2": Model("speech.wav2vec2", "Speech recognition; TorchScript"),
+    "distilgpt2": Model("text.distilgpt2", "Decoder without a cache; TorchScript"),
+}
+
+FURTHER = {
+    "mobilenet-v3": Model("vision.mobilenet_v3", "Depthwise network; dynamo, seeded"),
+    "efficientnet": Model("vision.efficientnet", "Depthwise network; TorchScript, seeded"),
+    "e5-long": Model("text.e5_long", "BERT on a long sequence; dynamo"),
+    "t5-long": Model("text.t5_long", "T5's encoder on a long sequence; TorchScript"),
+    "tcn": Model("signals.tcn", "Dilated causal 1-D convolutions; TorchScript, seeded"),
+    "quartznet": Model("signals.quartznet", "Separable 1-D convolutions; dynamo, seeded"),
+}
+
+OTHERS = {
     "ssdlite": Model("vision.ssdlite", "Detector with NonMaxSuppression; TorchScript, seeded"),
     "faster-rcnn": Model("vision.faster_rcnn", "Detector with RoiAlign; TorchScript, seeded"),
     "detr": Model("vision.detr", "Transformer detector; TorchScript"),
-    "mobilenet-v3": Model("vision.mobilenet_v3", "Depthwise network; dynamo, seeded"),
-    "efficientnet": Model("vision.efficientnet", "Depthwise network; TorchScript, seeded"),
     "convnext": Model("vision.convnext", "7 by 7 depthwise network; dynamo, seeded"),
     "swin": Model("vision.swin", "Attention in shifted windows; TorchScript, seeded"),
     "deeplab": Model("vision.deeplab", "Segmentation, dilated; dynamo, seeded"),
@@ -52,3 +76,6 @@ MODELS = {
     "sklearn-svm": Model("tabular.svm", "Scaler, PCA and an SVM with probabilities"),
     "sklearn-tfidf": Model("tabular.tfidf", "TF-IDF of raw text, and logistic regression"),
 }
+
+SETS = {"headline": HEADLINE, "further": FURTHER, "others": OTHERS}
+MODELS = HEADLINE | FURTHER | OTHERS

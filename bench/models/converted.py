@@ -8,10 +8,9 @@ from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 from onnxruntime.transformers import float16, optimizer
 
+from .published import MINILM
 from .samples import photos, tokens
 from .store import Feed
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
 def minilm() -> onnx.ModelProto:
@@ -51,18 +50,15 @@ class Photos(quantization.CalibrationDataReader):
 
 
 def static_int8(form: object, path: Path) -> list[Feed]:
-    import timm
+    from .vision import resnet18
 
-    from .exporting import BATCH, export
-
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "float.onnx"
-        export("torchscript", model, source, {"image": photos(1)}, [BATCH])
+        cases = resnet18(source)
         # Weights of 7 bits, since ONNX Runtime's sums of 8 saturate on a CPU without VNNI.
         options = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True}
         quantization.quantize_static(source, path, Photos(), form, per_channel=True, **options)
-    return [{"image": photos(batch)} for batch in (1, 3)]
+    return cases
 
 
 def qdq(path: Path) -> list[Feed]:

@@ -1,4 +1,4 @@
-"""PyTorch's two exporters behind one call."""
+"""Preparing PyTorch models, and its two exporters behind one call."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +23,19 @@ class Calling(torch.nn.Module):
 
     def forward(self, *inputs: Any) -> Any:
         return self.call(*inputs)
+
+
+def settle_norms(model: Any, exercise: Callable[[Any], object]) -> None:
+    """Gives the batch norms of a model with random weights the statistics of real inputs.
+
+    With the default statistics the activations die away, and all inputs give the same answer.
+    """
+    for module in model.eval().modules():
+        if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+            module.train().momentum = 1.0
+    with torch.no_grad():
+        exercise(model)
+    model.eval()
 
 
 def export(

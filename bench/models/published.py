@@ -13,10 +13,11 @@ import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
 
-from .samples import SAMPLE_RATE, picture, voice
+from .samples import SAMPLE_RATE, picture, tokens, voice
 from .store import Feed
 
 PHONEMES = "ðə fˈɛɹi lˈiːvz æt sˈɛvən, ʌnlˈɛs ðə fˈɑːɡ hɐz nˌɑːt lˈɪftᵻd."  # noqa: RUF001
+MINILM = "Xenova/all-MiniLM-L6-v2"
 RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
 
 
@@ -30,6 +31,19 @@ def from_wheel(requirement: str, file: str, path: Path) -> None:
         subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
         [wheel] = Path(folder).iterdir()
         path.write_bytes(zipfile.Path(wheel, file).read_bytes())
+
+
+def sentence_encoder(file: str, path: Path) -> list[Feed]:
+    from_hub(MINILM, file, path)
+    return [tokens(MINILM, *shape) for shape in [(1, 128), (1, 16), (3, 37)]]
+
+
+def minilm(path: Path) -> list[Feed]:
+    return sentence_encoder("onnx/model.onnx", path)
+
+
+def minilm_int8(path: Path) -> list[Feed]:
+    return sentence_encoder("onnx/model_quantized.onnx", path)
 
 
 def ocr_detector(path: Path) -> list[Feed]:

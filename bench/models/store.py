@@ -37,8 +37,8 @@ def make(maker: str, folder: Path) -> None:
 
 
 def read_feeds(folder: Path) -> list[Feed]:
-    cases = sorted(folder.glob("case_*/inputs"))
-    return [{file.stem: read_array(file) for file in case.glob("*.npy")} for case in cases]
+    cases = [sorted(case.glob("*.npy")) for case in sorted(folder.glob("case_*/inputs"))]
+    return [{file.stem: read_array(file) for file in files} for files in cases]
 
 
 def read_array(file: Path) -> Array:

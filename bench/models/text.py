@@ -56,15 +56,60 @@ def smollm2(path: Path) -> list[Feed]:
     return decoder_with_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "dynamo", path)
 
 
-def t5_encoder(path: Path) -> list[Feed]:
+def masked_tokens(repo: str, *shapes: tuple[int, int]) -> list[Feed]:
+    cases = [tokens(repo, *shape) for shape in shapes]
+    return [{name: case[name] for name in ("input_ids", "attention_mask")} for case in cases]
+
+
+def export_masked(exporter: Exporter, model: Any, path: Path, cases: list[Feed]) -> list[Feed]:
+    """Keeps the model's main output. The last case, a padded batch, is the example."""
+
+    def call(ids: Any, mask: Any) -> Any:
+        return model(input_ids=ids, attention_mask=mask)[0]
+
+    export(exporter, model, path, cases[-1], [SEQUENCE] * 2, call)
+    return cases
+
+
+def distilgpt2(path: Path) -> list[Feed]:
+    import transformers
+
+    repo = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(repo, use_cache=False)
+    return export_masked("torchscript", model, path, masked_tokens(repo, (1, 64), (3, 23)))
+
+
+def distilbert(path: Path) -> list[Feed]:
+    import transformers
+
+    base = "distilbert/distilbert-base-uncased"
+    repo = f"{base}-finetuned-sst-2-english"
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(repo)
+    return export_masked("torchscript", model, path, masked_tokens(base, (1, 128), (3, 37)))
+
+
+def t5(exporter: Exporter, length: int, path: Path) -> list[Feed]:
     import transformers
 
     repo = "google-t5/t5-small"
     model = transformers.T5EncoderModel.from_pretrained(repo)
-    cases = [tokens(repo, *shape) for shape in [(1, 128), (3, 37)]]
-    cases = [{name: case[name] for name in ("input_ids", "attention_mask")} for case in cases]
-    export("dynamo", model, path, cases[1], [SEQUENCE] * 2, lambda *inputs: model(*inputs)[0])
-    return cases
+    return export_masked(exporter, model, path, masked_tokens(repo, (1, length), (3, 37)))
+
+
+def t5_encoder(path: Path) -> list[Feed]:
+    return t5("dynamo", 128, path)
+
+
+def t5_long(path: Path) -> list[Feed]:
+    return t5("torchscript", 640, path)
+
+
+def e5_long(path: Path) -> list[Feed]:
+    import transformers
+
+    repo = "intfloat/e5-small-v2"
+    model = transformers.AutoModel.from_pretrained(repo)
+    return export_masked("dynamo", model, path, masked_tokens(repo, (1, 512), (3, 37)))
 
 
 def reranker(path: Path) -> list[Feed]:

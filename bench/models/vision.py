@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torchvision
 
-from .exporting import BATCH, Exporter, export
+from .exporting import BATCH, Exporter, export, settle_norms
 from .samples import photos, picture
 from .store import Feed
 
@@ -15,18 +15,11 @@ ANY_IMAGE = {0: "batch", 2: "height", 3: "width"}
 
 
 def seeded(name: str, exercise: Callable[[Any], object], **options: Any) -> Any:
-    """A torchvision model with random weights, whose norms hold the statistics of real pictures.
-
-    With the default statistics the activations die away, and all inputs give the same answer.
-    """
+    """A torchvision model with random weights."""
     torch.manual_seed(0)
-    model = torchvision.models.get_model(name, weights=None, **options).eval()
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.train().momentum = 1.0
-    with torch.no_grad():
-        exercise(model)
-    return model.eval()
+    model = torchvision.models.get_model(name, weights=None, **options)
+    settle_norms(model, exercise)
+    return model
 
 
 def on_photos(model: Any) -> object:
@@ -77,6 +70,32 @@ def convnext(path: Path) -> list[Feed]:
 
 def swin(path: Path) -> list[Feed]:
     return classifier("swin_t", "torchscript", path)
+
+
+def resnet(name: str, path: Path) -> list[Feed]:
+    import timm
+
+    model = timm.create_model(name, pretrained=True)
+    export("torchscript", model, path, {"image": photos(2)}, [BATCH])
+    return [{"image": photos(batch)} for batch in (1, 3)]
+
+
+def resnet18(path: Path) -> list[Feed]:
+    return resnet("resnet18.a1_in1k", path)
+
+
+def resnet50(path: Path) -> list[Feed]:
+    return resnet("resnet50.a1_in1k", path)
+
+
+def vit(path: Path) -> list[Feed]:
+    import transformers
+
+    repo = "google/vit-base-patch16-224"
+    model = transformers.AutoModelForImageClassification.from_pretrained(repo)
+    cases = [{"image": photos(batch)} for batch in (1, 2)]
+    export("torchscript", model, path, cases[1], [BATCH], lambda image: model(image)[0])
+    return cases
 
 
 def deeplab(path: Path) -> list[Feed]:

@@ -1,0 +1,1 @@
+"""Racing Despina against its peers: the engines, their turns, and the results."""
