@@ -34,7 +34,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[Any, Any]] | None = None,
         *,
         threads: int | None = None,
-        precision: str = "f32",
+        precision: str | None = None,
         check: None = None,
         disabled_optimizers: object = None,
         enable_fallback: bool = True,
@@ -42,6 +42,7 @@ class InferenceSession:
         """Loads an `.onnx` or `.om` model from a path, or from the bytes of such a file.
 
         `threads` wins over `sess_options.intra_op_num_threads`, and that over DESPINA_THREADS.
+        `precision` is "f32" or "bf16"; by default an `.om` file's own, and otherwise "f32".
         `provider_options`, `disabled_optimizers` and `enable_fallback` have no effect.
         """
         options = SessionOptions() if sess_options is None else sess_options
@@ -62,6 +63,8 @@ class InferenceSession:
             axis_sizes=options._axis_sizes,
             seed=default_seed(),
         )
+        if warning := self._native.precision_warning():
+            warnings.warn(warning, stacklevel=2)
         self._number_types = {
             name: dtype
             for name, holder, dtype, _ in self._native.inputs()

@@ -1,5 +1,6 @@
 //! Lines on standard error: the application's own, and our failures.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::sync::LazyLock;
 
@@ -23,11 +24,16 @@ fn write(level: usize, text: &str) {
     writeln!(std::io::stderr(), "[{}] {text}", LEVELS[level]).ok();
 }
 
-/// Programs often ignore codes, so the modes for finding bugs print them.
-pub fn failure(code: i32, message: &str) {
+/// Only the modes for finding bugs print it.
+pub fn warning(message: impl Display) {
     if is_strict() || *LEAST <= WARNING {
-        write(WARNING, &format!("{message} (error {code})"));
+        write(WARNING, &message.to_string());
     }
+}
+
+/// Programs often ignore codes.
+pub fn failure(code: i32, message: &str) {
+    warning(format_args!("{message} (error {code})"));
 }
 
 export! {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use despina::Model;
 
-use crate::options::ModelArgs;
+use crate::options::{ModelArgs, warn_of_precision};
 use crate::progress::Progress;
 use crate::terminal::{printable, size};
 
@@ -32,7 +32,10 @@ pub fn execute(args: &Args) -> Result<String> {
     ensure!(!same, "{output:?} is the model itself; choose another name for the output");
 
     let progress = Progress::bytes("Compiling");
-    Model::open(source, &args.model.options()?.progress(progress.reporter()))?.save(output)?;
+    let model = Model::open(source, &args.model.options()?.progress(progress.reporter()))?;
+    model.save(output)?;
+    drop(progress);
+    warn_of_precision(&model);
     let bytes = usize::try_from(output.metadata()?.len())?;
     Ok(format!("wrote {}: {}\n", printable(&output.to_string_lossy()), size(bytes)))
 }

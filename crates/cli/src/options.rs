@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use despina::{Axis, Model, Options, Precision, Session};
 
 use crate::progress::Progress;
+use crate::terminal::note;
 
 /// What an `.om` file records.
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub struct ModelArgs {
     #[arg(long, value_name = "NAME=SIZE", help_heading = "Model")]
     axis: Vec<String>,
 
-    /// The precision of products and convolutions: f32 (bf16 is not supported yet)
+    /// The precision of products and convolutions: f32 or bf16 [default: an .om file's own, or f32]
     #[arg(long, help_heading = "Model")]
     precision: Option<Precision>,
 }
@@ -99,7 +100,17 @@ impl SessionArgs {
 
     pub fn load(&self) -> Result<Session> {
         let progress = Progress::bytes("Loading");
-        Ok(Session::open(&self.model.path, &self.options()?.progress(progress.reporter()))?)
+        let options = self.options()?.progress(progress.reporter());
+        let session = Session::open(&self.model.path, &options)?;
+        drop(progress);
+        warn_of_precision(session.model());
+        Ok(session)
+    }
+}
+
+pub fn warn_of_precision(model: &Model) {
+    if let Some(warning) = model.precision_warning() {
+        note(&format!("warning: {warning}"));
     }
 }
 

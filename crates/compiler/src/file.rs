@@ -83,21 +83,21 @@ impl ModelFile {
 
     fn read(mut self, retained: Retained, settings: &Settings) -> Result<Result<Opened, Survey>> {
         let bytes = self.store.whole()?;
-        let (model, stored) = if om::is_om(&bytes) {
+        let (model, stored, bf16) = if om::is_om(&bytes) {
             ensure!(
                 settings.interface.is_empty(),
                 InvalidInput,
                 "an .om file has its inputs and outputs built in; compile its ONNX source again"
             );
             self.external = External::SameFile;
-            om::read(&bytes).map(|(model, contract)| (model, Some(contract)))?
+            om::read(&bytes).map(|(model, contract, bf16)| (model, Some(contract), bf16))?
         } else {
-            (decode_onnx(&bytes)?, None)
+            (decode_onnx(&bytes)?, None, false)
         };
         let mut tensors = Tensors::new(bytes, self.store.clone(), self.external, retained);
         let source = onnx::import(model, stored, &mut tensors, settings)?;
         let file = Self { store: self.store, external: tensors.external };
-        Ok(source.map(|source| (source, tensors.retained, file)))
+        Ok(source.map(|source| (SourceGraph { bf16, ..source }, tensors.retained, file)))
     }
 }
 

@@ -20,6 +20,8 @@ pub struct SourceGraph {
     pub outputs: Vec<TensorInfo>,
     pub metadata: Metadata,
     pub contract: Contract,
+    /// Whether products are to round their operands to bfloat16. An `.om` file records it.
+    pub bf16: bool,
 }
 
 impl SourceGraph {

@@ -62,7 +62,9 @@ impl Model {
 
     fn compile(options: &Options, read: impl FnOnce() -> Result<Opened>) -> Result<Self> {
         contain(|| {
-            let (machine, (source, retained, file)) = (options.machine()?, read()?);
+            let (mut machine, (mut source, retained, file)) = (options.machine()?, read()?);
+            source.bf16 = options.precision.map_or(source.bf16, |asked| asked == Precision::Bf16);
+            machine.host.arithmetic.bf16 = source.bf16;
             let fused = if options.unfused {
                 FusedGraph::unfused(&source)
             } else {
@@ -162,7 +164,19 @@ impl Model {
 
     /// The type in which products are computed.
     pub fn precision(&self) -> Precision {
-        self.compiled.options.precision
+        if self.compiled.source.bf16 { Precision::Bf16 } else { Precision::F32 }
+    }
+
+    /// What to tell the user if the precision is bf16 and the instruction set has none for it.
+    pub fn precision_warning(&self) -> Option<String> {
+        let Host { isa, arithmetic, .. } = self.planner().target;
+        (arithmetic.bf16 && !isa.multiplies_bf16()).then(|| {
+            format!(
+                "precision bf16 will be no faster than f32 on this CPU: it needs AVX-512 BF16, and \
+                 the {} kernels in use have no such instructions",
+                isa.name()
+            )
+        })
     }
 
     /// Measures the most `f32` operations per second that this machine can do with the model's

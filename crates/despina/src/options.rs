@@ -7,7 +7,7 @@ use std::sync::Arc;
 use despina_compiler::{Interface, Settings};
 use despina_ops::Host;
 use despina_runtime::{host, variable};
-use despina_tensor::{Error, Result, bail, ensure, error};
+use despina_tensor::{Error, Result, bail, error};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// The type in which products are computed. It parses from, and displays as, `f32` or `bf16`.
@@ -17,7 +17,8 @@ pub enum Precision {
     /// IEEE single precision.
     #[default]
     F32,
-    /// This release refuses it when a model is opened.
+    /// Matrix products and convolutions round both operands to bfloat16, and sum in `f32`. Their
+    /// weights take half the memory. See also [`Model::precision_warning`](crate::Model::precision_warning).
     Bf16,
 }
 
@@ -53,7 +54,7 @@ pub fn parse_size(text: &str) -> Result<usize> {
 pub struct Options {
     threads: usize,
     memory_limit: Option<usize>,
-    pub(crate) precision: Precision,
+    pub(crate) precision: Option<Precision>,
     winograd: Option<bool>,
     strassen: Option<bool>,
     pub(crate) settings: Settings,
@@ -74,10 +75,11 @@ impl Options {
         Self { threads, ..self }
     }
 
-    /// The type in which products are computed.
+    /// The type in which products are computed. The default is what an `.om` file records, and
+    /// otherwise [`Precision::F32`].
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
-        Self { precision, ..self }
+        Self { precision: Some(precision), ..self }
     }
 
     /// With `false`, no convolution uses Winograd's method, which saves multiplications and changes
@@ -155,12 +157,6 @@ impl Options {
     }
 
     pub(crate) fn machine(&self) -> Result<Machine> {
-        ensure!(
-            self.precision == Precision::F32,
-            Unsupported,
-            "precision {} is not supported",
-            self.precision
-        );
         let mut host = host(self.threads)?;
         host.arithmetic.winograd = self.winograd.unwrap_or(host.arithmetic.winograd);
         host.arithmetic.strassen = self.strassen.unwrap_or(host.arithmetic.strassen);

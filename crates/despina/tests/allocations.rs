@@ -2,7 +2,9 @@
 
 use std::alloc::System;
 
-use despina::{AxisRange, Buffer, DType, GearKind, Gears, Interface, Model, Options, Tensor};
+use despina::{
+    AxisRange, Buffer, DType, GearKind, Gears, Interface, Model, Options, Precision, Tensor,
+};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
@@ -11,8 +13,10 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 fn main() -> despina::Result<()> {
     // Large enough for the work to be split among threads.
     for (name, shape) in [("encoder", &[24, 32][..]), ("convnet", &[2, 3, 96, 96])] {
-        for (threads, fusion) in [(1, true), (2, true), (4, false)] {
-            let options = Options::new().threads(threads).fusion(fusion);
+        let f32 = [(1, true), (2, true), (4, false)].map(|run| (run, Precision::F32));
+        let bf16 = [(2, true), (4, false)].map(|run| (run, Precision::Bf16));
+        for ((threads, fusion), precision) in f32.into_iter().chain(bf16) {
+            let options = Options::new().threads(threads).fusion(fusion).precision(precision);
             let model = Model::open(format!("tests/models/{name}.onnx"), &options)?;
             let session = model.load_in(Buffer::zeroed(model.weight_size())?)?;
             let inputs = model.inputs().iter().map(|input| Tensor::zeros(input.dtype, shape));
@@ -29,7 +33,11 @@ fn main() -> despina::Result<()> {
             for _ in 0..3 {
                 session.run_in(&inputs, &mut [&mut output], &mut work, None)?;
             }
-            assert_eq!(running.change(), Stats::default(), "{name} on {threads} threads");
+            assert_eq!(
+                running.change(),
+                Stats::default(),
+                "{name} in {precision} on {threads} threads"
+            );
             assert!(output.iter().any(|&byte| byte != 0));
         }
     }

@@ -84,14 +84,15 @@ impl Session {
         py: Python<'_>,
         source: Source,
         threads: usize,
-        precision: &str,
+        precision: Option<&str>,
         fusion: bool,
         axis_sizes: BTreeMap<String, usize>,
         seed: Option<u64>,
     ) -> PyResult<Self> {
         let load = || {
-            let options =
-                Options::new().threads(threads).precision(precision.parse()?).fusion(fusion);
+            let options = Options::new().threads(threads).fusion(fusion);
+            let precision = precision.map(str::parse).transpose()?;
+            let options = precision.into_iter().fold(options, Options::precision);
             let options = axis_sizes
                 .iter()
                 .fold(options, |options, (name, &size)| options.axis_size(name, size));
@@ -104,6 +105,10 @@ impl Session {
             Ok(Self(model.load()?, from_memory.then_some(model)))
         };
         py.detach(load).map_err(to_exception)
+    }
+
+    fn precision_warning(&self) -> Option<String> {
+        self.0.model().precision_warning()
     }
 
     fn inputs(&self) -> Vec<Description<'_>> {

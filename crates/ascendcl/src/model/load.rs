@@ -170,6 +170,7 @@ pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Resul
             }
             None => (model.load()?, None),
         };
+        model.precision_warning().into_iter().for_each(crate::log::warning);
         let work = work.map_or(Work::Own(Buffer::zeroed(0)?.into()), Work::Supplied);
         Ok(Loaded { session, signature, work, weights })
     })?;

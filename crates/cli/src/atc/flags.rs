@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, ValueEnum};
-use despina::{Aipp, DType, Format, GearKind, Interface, Options};
+use despina::{Aipp, DType, Format, GearKind, Interface, Options, Precision};
 
 use super::values::{self, entries};
 
@@ -29,6 +29,8 @@ const PRECISION_MODES_V2: [&str; 7] = [
     "cube_hif8",
     "cube_fp16in_fp32out",
 ];
+/// Those of either list that choose [`Precision::Bf16`].
+const BF16_MODES: [&str; 3] = ["allow_fp32_to_bf16", "allow_mix_precision_bf16", "mixed_bfloat16"];
 const IMPLEMENTATION_MODES: [&str; 4] =
     ["high_precision", "high_performance", "high_precision_for_all", "high_performance_for_all"];
 
@@ -107,7 +109,7 @@ pub struct Flags {
     #[arg(long, value_name = "TYPE", help_heading = "Outputs")]
     output_type: Option<String>,
 
-    /// Checked, and lowers no precision
+    /// A mode that names bf16 computes products in it, and any other lowers no precision
     #[arg(long, value_name = "MODE", value_parser = PRECISION_MODES, help_heading = "Precision")]
     precision_mode: Option<String>,
 
@@ -116,7 +118,7 @@ pub struct Flags {
     #[arg(conflicts_with = "precision_mode", help_heading = "Precision")]
     precision_mode_v2: Option<String>,
 
-    /// Likewise
+    /// Checked, and lowers no precision
     #[arg(long, value_name = "MODE", value_parser = IMPLEMENTATION_MODES)]
     #[arg(help_heading = "Precision")]
     op_select_implmode: Option<String>,
@@ -229,7 +231,10 @@ impl Flags {
                 None => bail!("--output_type has two types for all outputs; write NODE:0:TYPE"),
             }
         }
-        Ok(Options::new().interface(interface))
+        let options = Options::new().interface(interface);
+        let mode = self.precision_mode.as_deref().or(self.precision_mode_v2.as_deref());
+        let is_bf16 = mode.is_some_and(|mode| BF16_MODES.contains(&mode));
+        Ok(if is_bf16 { options.precision(Precision::Bf16) } else { options })
     }
 
     fn gears(&self) -> Result<Option<(GearKind, Vec<Vec<usize>>)>> {

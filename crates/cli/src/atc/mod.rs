@@ -16,6 +16,7 @@ use despina::{Model, Options};
 use serde_json::{Value, json};
 
 use crate::inspect;
+use crate::options::warn_of_precision;
 use crate::progress::Progress;
 use crate::terminal::{note, print, printable, size};
 use flags::{Flags, Mode};
@@ -121,6 +122,7 @@ fn summary(model: &Model, flags: &Flags) -> Result<String> {
     if let Some(obstacle) = model.obstacle_to_planning() {
         note(&format!("note: aclmdlQuerySize cannot size this model, because {obstacle}"));
     }
+    warn_of_precision(model);
     let text =
         if flags.is_verbose() { inspect::as_text(model)? } else { inspect::signature(model) };
     let mut precision = format!("{} for products and convolutions", model.precision());

@@ -88,7 +88,8 @@ pub fn review(words: &[Word]) -> Result<()> {
                 bail!("--{name} is not supported: {reason}");
             }
         } else if PRECISION.contains(&name.as_str()) {
-            notes.push(format!("note: --{name} has no effect: no operator's precision is lowered"));
+            notes
+                .push(format!("note: --{name} has no effect: precision is not chosen by operator"));
         } else {
             notes.push(format!("note: --{name} has no effect: it only tunes an NPU"));
         }

@@ -41,7 +41,8 @@ fn checksum(header: &[u8], contents: &[u8]) -> u32 {
     crc32c::crc32c_append(crc32c::crc32c(&header[CHECKED_FROM..HEADER]), contents)
 }
 
-pub(crate) fn read(file: &Bytes) -> Result<(ModelProto, Contract)> {
+/// The model, its contract, and whether its precision is bf16.
+pub(crate) fn read(file: &Bytes) -> Result<(ModelProto, Contract, bool)> {
     let len = file.len() as u64;
     ensure!(
         file.len() >= HEADER,
@@ -67,8 +68,9 @@ pub(crate) fn read(file: &Bytes) -> Result<(ModelProto, Contract)> {
     })?;
     let Contents { model, precision, gears, inputs } = Contents::decode(contents)
         .map_err(|cause| error!(InvalidModel, "the .om file is damaged: {cause}"))?;
-    ensure!(precision == "f32", Unsupported, "precision {precision:?} is not supported");
-    Ok((model.unwrap_or_default(), contract::decode(gears, inputs)?))
+    let bf16 = precision == "bf16";
+    ensure!(bf16 || precision == "f32", Unsupported, "precision {precision:?} is not supported");
+    Ok((model.unwrap_or_default(), contract::decode(gears, inputs)?, bf16))
 }
 
 impl SourceGraph {
@@ -106,8 +108,8 @@ impl SourceGraph {
             progress(done, total);
         }
         let (gears, inputs) = contract::encode(&self.contract);
-        let contents =
-            Contents { model: Some(model), precision: "f32".into(), gears, inputs }.encode_to_vec();
+        let precision = if self.bf16 { "bf16" } else { "f32" }.into();
+        let contents = Contents { model: Some(model), precision, gears, inputs }.encode_to_vec();
         file.write_all(&contents)?;
 
         let mut header = [0; HEADER];

@@ -59,7 +59,16 @@ pub(crate) fn import(
     let protos = importer.take_written(&proto.output);
     let constants = importer.constants(&protos, &proto.output);
     let graph = without_folded_nodes(importer.construction.graph);
-    Ok(Ok(SourceGraph { graph, protos, constants, inputs, outputs, metadata, contract }))
+    Ok(Ok(SourceGraph {
+        graph,
+        protos,
+        constants,
+        inputs,
+        outputs,
+        metadata,
+        contract,
+        bf16: false,
+    }))
 }
 
 fn without_folded_nodes(mut graph: Graph) -> Graph {

@@ -19,10 +19,13 @@ struct Engine(Session);
 /// A graph's inputs, by name.
 pub(crate) type Views<'a> = [(&'a str, TensorView<'a>)];
 
-/// The server's options, under the model's own limit on the threads of one run. One written for a
-/// larger machine is cut down.
+/// The server's options, with the model's own precision and limit on the threads of one run. A limit
+/// written for a larger machine is cut down.
 pub(crate) fn options(config: &ModelConfig, settings: &Settings) -> Result<despina::Options> {
-    let options = settings.engine.clone();
+    let mut options = settings.engine.clone();
+    if let Some(precision) = config.parameters.get("precision") {
+        options = options.precision(precision.string_value.trim().parse()?);
+    }
     Ok(match super::count_parameter(config, "intra_op_thread_count")? {
         None | Some(0) => options,
         Some(count) => {
@@ -43,6 +46,9 @@ pub(super) fn load(model: &despina::Model, loading: &mut Loading) -> Result<Load
         outputs: model.outputs().iter().map(port).collect(),
         sizes_follow_inputs: model.obstacle_to_planning().is_none(),
     };
+    if let Some(warning) = model.precision_warning() {
+        loading.warn(warning);
+    }
     graph::load(loading, &interface, || Ok(Engine(model.load()?)))
 }
 

@@ -57,7 +57,7 @@ fn is_honoured(setting: &str, kind: Kind) -> bool {
 
 fn is_parameter(name: &str, kind: Kind) -> bool {
     match kind {
-        Kind::Engine => name == "intra_op_thread_count",
+        Kind::Engine => matches!(name, "intra_op_thread_count" | "precision"),
         Kind::Identity => name == "execute_delay_ms",
         // The model itself may read any.
         Kind::Python => true,
