@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use super::Bf16Product;
 use super::microkernel::{LINE, Pass};
 use super::pairs::Pairs;
+use super::row::sum_strip;
 use crate::product::{Sums, TILE_COLUMNS, TILE_ROWS, Target, packed_width};
 use crate::threads::Disjoint;
 use crate::{Activation, Cpu, Epilogue, MatrixProduct, Stage, Tile};
@@ -71,6 +72,13 @@ impl<P: Pairs> OneMatrix<'_, P> {
     pub unsafe fn block(&self, cpu: &Cpu, tiles: Range<usize>, column: usize) {
         let Bf16Product { size, runs, runs_per_pass, words, .. } = self.product;
         let (tiles, strip) = (self.locate(tiles), column..size.columns.min(column + TILE_COLUMNS));
+        if size.rows == 1 && strip.len() == TILE_COLUMNS {
+            let ((rows, corners), mut sums) = (&tiles[0], Sums::ZERO);
+            let weights = &self.packed[column * words..][..TILE_COLUMNS * words];
+            sum_strip(self.pairs, (&self.left[corners[0]..], runs), weights, &mut sums.0[0]);
+            // SAFETY: this is the caller's block.
+            return unsafe { self.finish(cpu, &self.target(rows, strip), &mut sums) };
+        }
         let (panel_width, passes) = (cpu.isa.panel_width(), runs.len().div_ceil(*runs_per_pass));
         let in_registers = cpu.hook.is_none()
             && self.epilogue.split_activation().1 == Activation::Identity
@@ -114,9 +122,8 @@ impl<P: Pairs> OneMatrix<'_, P> {
                     unsafe { pass.compute(self.pairs, sums) };
                 }
                 if last && !in_registers {
-                    self.show(cpu, &whole, sums);
                     // SAFETY: as above.
-                    unsafe { self.epilogue.apply(cpu.isa, sums, &whole) };
+                    unsafe { self.finish(cpu, &whole, sums) };
                 }
             }
             done += steps;
@@ -142,11 +149,17 @@ impl<P: Pairs> OneMatrix<'_, P> {
         Target { output: self.output, stride: self.output_stride, rows: rows.clone(), columns }
     }
 
-    fn show(&self, cpu: &Cpu, target: &Target, sums: &mut Sums) {
+    /// Takes a tile's sums through the hook and the epilogue.
+    ///
+    /// # Safety
+    /// Nothing else may be using the target's elements.
+    unsafe fn finish(&self, cpu: &Cpu, target: &Target, sums: &mut Sums) {
         if let Some(hook) = cpu.hook {
             let (rows, columns) = (target.rows.clone(), target.columns.clone());
             let sums = &mut sums.0[..rows.len()];
             hook.tile(Tile { stage: Stage::Product, matrix: self.index, rows, columns, sums });
         }
+        // SAFETY: the caller has the target.
+        unsafe { self.epilogue.apply(cpu.isa, sums, target) };
     }
 }

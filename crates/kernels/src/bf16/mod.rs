@@ -9,6 +9,7 @@ mod microkernel;
 mod packing;
 mod pairs;
 mod product;
+mod row;
 #[cfg(test)]
 mod tests;
 #[cfg(target_arch = "x86_64")]

@@ -1,6 +1,7 @@
 //! Multiplying pairs of bfloat16, so that the kernel is written once for every instruction set.
 
 use std::array::from_fn;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::Pod;
 
@@ -87,7 +88,7 @@ impl Isa {
 #[derive(Clone, Copy)]
 pub(super) struct Widening<S>(pub S);
 
-impl<S: Simd + Sync> Pairs for Widening<S> {
+impl<S: Widen> Pairs for Widening<S> {
     type S = S;
     type Left = f32;
     const PARTS: usize = 2;
@@ -111,12 +112,10 @@ impl<S: Simd + Sync> Pairs for Widening<S> {
 
     #[inline(always)]
     unsafe fn weights(self, words: *const f32, part: usize) -> S::V {
-        let mut lanes = [0.0; MAX_LANES];
-        for (lane, value) in lanes[..S::LANES].iter_mut().enumerate() {
-            // SAFETY: the caller vouches for the address.
-            *value = widened(unsafe { *words.add(lane) }, part);
-        }
-        self.0.load(&lanes)
+        // Both parts read the words anew: AVX2 has no registers to keep them in.
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: the caller vouches for the address.
+        self.0.widen(unsafe { self.0.read(words) }, part)
     }
 
     #[inline(always)]
@@ -124,6 +123,21 @@ impl<S: Simd + Sync> Pairs for Widening<S> {
         factor.mul_add(weights, sum)
     }
 }
+
+pub(super) trait Widen: Simd + Sync {
+    /// [`widened`] in each lane.
+    #[inline(always)]
+    fn widen(self, words: Self::V, part: usize) -> Self::V {
+        let mut lanes = [0.0; MAX_LANES];
+        self.store(&mut lanes, words);
+        lanes[..Self::LANES].iter_mut().for_each(|word| *word = widened(*word, part));
+        self.load(&lanes)
+    }
+}
+
+impl Widen for Portable<4> {}
+#[cfg(target_arch = "aarch64")]
+impl Widen for crate::simd::Neon {}
 
 /// The first or the second of the pair in a word.
 #[inline(always)]

@@ -12,6 +12,7 @@ use crate::testing::{
 };
 use crate::{
     Activation, Convolution, Cpu, Epilogue, Isa, Matrix, MatrixProduct, Packing, Tile, TileHook,
+    Window, WindowAxis,
 };
 
 const ACTIVATIONS: [Activation; 4] = [Identity, Relu, Clip { low: -0.5, high: 0.25 }, Gelu];
@@ -103,7 +104,7 @@ fn check(
 fn products_match_the_reference_on_rounded_operands_at_every_edge() {
     let widths = [1, 4, 7, 8, 16, 23, 32, 33, 48, 49, 64, 81];
     let edges = (1..=13).flat_map(|rows| widths.map(|n| [1, rows, 8 + (rows + n / 8) % 4, n]));
-    let large = [[3, 7, 19, 70], [1, 301, 40, 80], [2, 1, 700, 211], [1, 1, 2500, 128]];
+    let large = [[3, 7, 19, 70], [1, 301, 40, 80], [2, 1, 700, 211], [1, 1, 2501, 128]];
     let deep = [[1, 20, 1152, 130], [2, 151, 1153, 17], [1, 13, 2311, 64], [1, 9, 1154, 96]];
     let empty = [[1, 0, 9, 5], [1, 3, 9, 0], [0, 3, 9, 5]];
     let sizes = edges.chain(large).chain(deep).chain(empty);
@@ -137,6 +138,9 @@ fn convolutions_match_the_reference_on_rounded_operands() {
                 .map(|sizes| sizes[rng.usize(..sizes.len())]);
         let (window, filters) =
             (random_volume(&mut rng, groups * channels), groups * group_filters);
+        // A single output pixel has a kernel of its own.
+        let [z, y, x] = [window.z, window.y, window.x].map(|axis| WindowAxis { output: 1, ..axis });
+        let window = if case % 7 == 6 { Window { batch: 1, z, y, x, ..window } } else { window };
         let conv = Convolution { window, groups, filters };
         let shape = [filters, channels, window.z.taps, window.y.taps, window.x.taps];
         let Some(packing) = Bf16Product::filter_packing(&shape, groups, window.x.dilation) else {

@@ -1,13 +1,14 @@
-//! AVX-512 BF16, whose instructions round to the nearest and take subnormal numbers as zero.
+//! Pairs of bfloat16 on AVX-512, with and without its instructions for them, and on AVX2.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::narrowed;
-use super::pairs::{Floats, Imitation, Pairs};
+use super::pairs::{Floats, Imitation, Pairs, Widen};
+use super::{HIGH_HALF, narrowed};
 use crate::elementwise::map;
-use crate::simd::{Avx512, intrinsics};
+use crate::simd::{Avx2, Avx512, intrinsics};
 
+/// Its instructions round to the nearest, and take subnormal numbers as zero.
 #[derive(Clone, Copy)]
 pub(super) struct Avx512Bf16(Avx512);
 
@@ -72,4 +73,28 @@ fn round(source: &[f32], target: &mut [u16]) {
         }
     }
     map(source_tail, target_tail, narrowed);
+}
+
+impl Widen for Avx512 {
+    intrinsics! {
+        fn widen(self, words: Self::V, part: usize) -> Self::V {
+            let words = transmute::<Self::V, __m512i>(words);
+            transmute::<__m512i, Self::V>(match part {
+                0 => _mm512_slli_epi32::<16>(words),
+                _ => _mm512_and_si512(words, _mm512_set1_epi32(HIGH_HALF as i32)),
+            })
+        }
+    }
+}
+
+impl Widen for Avx2 {
+    intrinsics! {
+        fn widen(self, words: Self::V, part: usize) -> Self::V {
+            let words = transmute::<Self::V, __m256i>(words);
+            transmute::<__m256i, Self::V>(match part {
+                0 => _mm256_slli_epi32::<16>(words),
+                _ => _mm256_and_si256(words, _mm256_set1_epi32(HIGH_HALF as i32)),
+            })
+        }
+    }
 }
