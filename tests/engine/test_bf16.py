@@ -32,7 +32,11 @@ def check(g, output, want):
 
 def convolve(x, w, group=1, strides=None, dilations=None, pads=None):
     axes = x.ndim - 2
-    strides, dilations, pads = strides or [1] * axes, dilations or [1] * axes, pads or [0] * 2 * axes
+    strides, dilations, pads = (
+        strides or [1] * axes,
+        dilations or [1] * axes,
+        pads or [0] * 2 * axes,
+    )
     x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:axes], pads[axes:], strict=True)])
     spans = (np.array(w.shape[2:]) - 1) * dilations + 1
     windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, x.ndim))
