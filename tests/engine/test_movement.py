@@ -258,3 +258,16 @@ def test_what_does_not_fit_is_named(wrong, message):
     g, outputs = build(*wrong.values)
     with pytest.raises(despina.Error, match=message):
         g.session(*outputs).run(None, g.feeds)
+
+
+def test_positions_cut_to_a_sequences_length_have_that_length(profiled):
+    g = Graph()
+    x = g.input(floats(5, 8), ["tokens", 8])
+    length = g.Shape(x, end=1)
+    placed = g.Add(x, g.Slice(floats(6, 8), i64([0]), length))
+    # The residual fuses only if its shape is provably the product's.
+    y = g.Add(g.MatMul(x, floats(8, 8)), placed)
+    g.check(y)
+    assert profiled(g, y) == ["Slice", "Add", "MatMul+Add"]
+    with pytest.raises(despina.InvalidArgument, match="broadcast"):
+        g.session(y).run(None, {x: floats(7, 8)})

@@ -188,6 +188,9 @@ impl Dim {
             (_, Some(1)) => self.clone(),
             (Some(_), Some(_)) => return None,
             (Some(size), None) | (None, Some(size)) => size.into(),
+            // As when a table of positions is cut to the length of a sequence.
+            _ if other.caps(self) => self.clone(),
+            _ if self.caps(other) => other.clone(),
             (None, None) => {
                 let members = |dim: &Self| match dim.as_atom() {
                     Some(Atom::Broadcast(members)) => members.clone(),
@@ -201,6 +204,11 @@ impl Dim {
                 Atom::Broadcast(&members(self) | &members(other)).into()
             }
         })
+    }
+
+    /// Whether this is the smaller of `size` and a positive number, and so is 1 if `size` is.
+    fn caps(&self, size: &Self) -> bool {
+        matches!(self.as_atom(), Some(Atom::Min(cap, of)) if of == size && cap.known() >= Some(1))
     }
 
     /// The pair as (low, high) if their order is provable, or else in canonical order.
@@ -546,9 +554,13 @@ mod tests {
         assert_eq!((&s - 1).floor_div(&2.into()) + 1, s.ceil_div(2));
         assert_eq!(s.smaller(&i64::MAX.into()), s);
         let clipped = s.smaller(&512.into());
-        let common = s.broadcast(&clipped).unwrap();
+        assert_eq!(
+            [s.broadcast(&clipped), clipped.broadcast(&s)],
+            [Some(s.clone()), Some(s.clone())]
+        );
+        let common = s.broadcast(&n.smaller(&512.into())).unwrap();
         assert_eq!(common.broadcast(&s).unwrap(), common);
-        assert_eq!((at(&common, [1, 9]), at(&common, [1, 513])), (Some(9), None));
+        assert_eq!((at(&common, [1, 9]), at(&common, [513, 513])), (Some(9), None));
     }
 
     #[test]
