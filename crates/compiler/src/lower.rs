@@ -259,7 +259,7 @@ impl<T: Target> Lowering<'_, T> {
             name: self.graph[value].name.clone(),
             fact: self.graph[value].fact.clone(),
             layout: if let Form::Stored(layout) = form { layout } else { Layout::Plain },
-            packed: matches!(form, Form::Packed(_)),
+            packing: if let Form::Packed(packing) = form { Some(packing) } else { None },
             binds: self.graph[value].binds.clone(),
             home: homes.len(),
         });

@@ -58,8 +58,8 @@ pub struct Slot {
     pub name: String,
     pub fact: Fact,
     pub layout: Layout,
-    /// Whether it holds packed weights, and not the tensor's elements.
-    pub packed: bool,
+    /// If it holds packed weights, and not the tensor's elements.
+    pub packing: Option<Packing>,
     /// The axes whose sizes only a run can tell, with the symbols that stand for them.
     pub binds: Vec<(usize, usize)>,
     /// An index into the program's homes. A view has that of its source.

@@ -1,8 +1,10 @@
 //! Functions of one element, which run alone or in the epilogue of a product.
 
-use crate::Cpu;
 use crate::elementwise::map;
 use crate::isa::dispatch;
+use crate::simd::Interleaved;
+use crate::threads::Disjoint;
+use crate::{Cpu, Isa};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Activation {
@@ -72,17 +74,49 @@ macro_rules! with_activation {
         }
     };
 }
-pub(crate) use with_activation;
 
 pub fn activate(cpu: &Cpu, activation: Activation, input: &[f32], output: &mut [f32]) {
     cpu.for_each_part(output, 1, |start, output| {
         let input = &input[start..][..output.len()];
-        dispatch!(cpu.isa, simd => with_activation!(simd, activation, apply => {
-            simd.each(input.len(), #[inline(always)] |at| {
-                simd.store(&mut output[at.clone()], apply(simd.load(&input[at])));
-            })
-        }));
+        dispatch!(cpu.isa, simd => {
+            let wide = Interleaved(simd);
+            with_activation!(wide, activation, apply => wide.each(input.len(), #[inline(always)] |at| {
+                wide.store(&mut output[at.clone()], apply(wide.load(&input[at])));
+            }))
+        });
     });
+}
+
+pub(crate) fn activate_in_place(isa: Isa, activation: Activation, values: &mut [f32]) {
+    if activation != Activation::Identity {
+        let len = values.len();
+        // SAFETY: the values are borrowed exclusively.
+        unsafe { activate_rows(isa, activation, Disjoint::new(values), [1, len], len) }
+    }
+}
+
+/// Activates some rows in place.
+///
+/// # Safety
+/// Nothing else may be using those elements.
+pub(crate) unsafe fn activate_rows(
+    isa: Isa,
+    activation: Activation,
+    values: Disjoint<f32>,
+    [rows, len]: [usize; 2],
+    stride: usize,
+) {
+    dispatch!(isa, simd => {
+        let wide = Interleaved(simd);
+        with_activation!(wide, activation, apply => for row in 0..rows {
+            // SAFETY: the row is the caller's.
+            let values = unsafe { values.slice(row * stride, len) };
+            wide.each(len, #[inline(always)] |at| {
+                let values = &mut values[at];
+                wide.store(values, apply(wide.load(values)));
+            })
+        })
+    })
 }
 
 pub fn activate_f64(cpu: &Cpu, activation: Activation, input: &[f64], output: &mut [f64]) {

@@ -62,6 +62,8 @@ pub(crate) use dispatch;
 impl Isa {
     /// Every instruction set that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
+        // Read now, since a running kernel may not allocate.
+        crate::caches::Caches::get();
         let tokens = [
             #[cfg(target_arch = "x86_64")]
             crate::simd::Avx512::detect().map(Token::Avx512),

@@ -11,6 +11,7 @@ mod arithmetic;
 mod attention;
 mod axis;
 mod bf16;
+mod caches;
 pub mod classical;
 mod cpu;
 mod ctc;
@@ -59,8 +60,8 @@ pub use peak::measure_peak;
 pub use plain_product::PlainOperands;
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{
-    Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook,
-    TransposedConvolution,
+    Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Strassen, Tile, TileHook,
+    TransposedConvolution, Winograd,
 };
 pub use recurrent::{Cell, GateFunction, Recurrence, RecurrenceInputs};
 pub use regions::{Alignment, Boxes, Regions};

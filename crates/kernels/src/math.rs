@@ -38,6 +38,18 @@ pub(crate) fn exp_of_negative<S: Simd>(simd: S, x: S::V) -> S::V {
     (fraction + simd.splat(1.0)) * exponent.low_bits_as_exponent()
 }
 
+/// `2^(x * factor)` for a product of at most zero, in fewer steps than [`exp_of_negative`]. Results
+/// too small for a normal number are zero, if `x` is not below `-127 / factor`.
+#[inline(always)]
+pub(crate) fn exp2_of_product<S: Simd>(simd: S, x: S::V, factor: S::V) -> S::V {
+    /// `2^f` for `|f| <= 1 / 2`.
+    const POWER: [f32; 6] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1.0];
+
+    let rounded = x.mul_add(factor, simd.splat(ROUND + 127.0));
+    let fraction = x.mul_add(factor, simd.splat(ROUND + 127.0) - rounded);
+    polynomial(simd, fraction, &POWER) * rounded.low_bits_as_exponent()
+}
+
 /// `e^x` overflows before this.
 const EXP_END: f32 = 89.0;
 
@@ -120,24 +132,24 @@ pub(crate) fn mish<S: Simd>(simd: S, x: S::V) -> S::V {
     x * (n / (n + two))
 }
 
-/// Past this many deviations the tail of the normal distribution is zero in `f32`.
-const TAIL_END: f32 = 14.0;
+/// At this many deviations the fitted tail of the normal distribution is 2^-127, which becomes zero.
+const TAIL_END: f32 = 10.283;
 
 /// `erfc(a / sqrt 2)`, the weight of both tails of the normal distribution, up to [`TAIL_END`].
 #[inline(always)]
 fn normal_tails<S: Simd>(simd: S, a: S::V) -> S::V {
-    /// `ln(erfc(a / sqrt 2)) / a`.
+    /// `log2(erfc(a / sqrt 2)) / a`.
     const LOG: [f32; 8] = [
-        -1.4944438e-6,
-        2.1805141e-5,
-        -0.00010381857,
-        -0.00015330609,
-        0.0049679796,
-        -0.03643344,
-        -0.31828558,
-        -0.79788655,
+        -2.1560268e-06,
+        3.145817e-05,
+        -0.00014977854,
+        -0.00022117393,
+        0.0071672797,
+        -0.052562345,
+        -0.45918903,
+        -1.151107,
     ];
-    exp_of_negative(simd, a * polynomial(simd, a, &LOG))
+    exp2_of_product(simd, a, polynomial(simd, a, &LOG))
 }
 
 #[inline(always)]

@@ -33,7 +33,7 @@ pub fn evaluate_on(host: Host, op: &dyn Op, inputs: Operands, data: Inputs) -> R
         outputs: &outputs,
         input_layouts,
         output_layout: Layout::Plain,
-        packed: false,
+        packed: None,
     };
     let kernel = op.prepare(&site, host);
     (kernel.run)(Call {

@@ -108,8 +108,8 @@ pub struct Site<'a> {
     /// One for each input.
     pub input_layouts: &'a [Layout],
     pub output_layout: Layout,
-    /// Whether the input for which [`Op::packing`] answers arrives packed.
-    pub packed: bool,
+    /// How the input for which [`Op::packing`] answers was packed, if that was done at load time.
+    pub packed: Option<Packing>,
 }
 
 impl Site<'_> {

@@ -80,7 +80,7 @@ impl<'a> Step<'a> {
 
     fn tensor(&self, id: SlotId) -> Option<(&'a str, StridedView<'a>)> {
         let slot = &self.program.slots[id];
-        let stored = (!slot.packed).then(|| (self.read)(id))??;
+        let stored = slot.packing.is_none().then(|| (self.read)(id))??;
         Some((slot.name.as_str(), StridedView::new(stored, slot.layout)))
     }
 }

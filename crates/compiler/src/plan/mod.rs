@@ -127,7 +127,7 @@ impl Program {
             outputs,
             input_layouts: &Vec::from_iter(layouts),
             output_layout: self.slots[step.outputs[0]].layout,
-            packed: step.inputs.iter().flatten().any(|&slot| self.slots[slot].packed),
+            packed: step.inputs.iter().flatten().find_map(|&slot| self.slots[slot].packing),
         };
         target.prepare(step, &site).map(Some)
     }

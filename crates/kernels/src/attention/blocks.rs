@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::{AttentionInputs, AttentionKernel, Heads, each_or_all};
+use crate::isa::dispatch;
 use crate::product::{Left, Product, Right, RowProduct};
 use crate::threads::Disjoint;
 use crate::{Cpu, Epilogue, Isa, Matrix, Packing, Stage};
 
 /// The queries whose scores exist at once.
-const QUERY_BLOCK: usize = 48;
+pub(super) const QUERY_BLOCK: usize = 48;
 /// For no more queries than this, packing the keys and values costs more than it saves.
 const FEW_QUERIES: usize = 4;
 /// Scratch is cut at cache lines.
@@ -156,7 +157,7 @@ impl<'a> Head<'a> {
                 Right::strided(data, strides)
             };
             // SAFETY: the caller has these queries.
-            let stride = unsafe { self.probabilities(&block, right, &scored, scores) };
+            let (stride, factors) = unsafe { self.weights(&block, right, &scored, scores) };
             if packs && seen != packed_values {
                 self.pack(2, seen.start, [seen.len(), size.value_depth], values);
                 packed_values = seen.clone();
@@ -173,22 +174,31 @@ impl<'a> Head<'a> {
                 output_stride: layout.0[2],
                 origin: self.origin(Stage::Context, first),
             };
+            let (output, stride) = (product.output, product.output_stride);
             // SAFETY: the caller has these rows of the output.
             unsafe { self.multiply(product, right) };
+            dispatch!(self.cpu.isa, simd => for (row, &factor) in factors[..block.len()].iter().enumerate() {
+                // SAFETY: as above.
+                let values = unsafe { output.slice(row * stride, size.value_depth) };
+                simd.each(values.len(), #[inline(always)] |at| {
+                    let value = simd.load(&values[at.clone()]) * simd.splat(factor);
+                    simd.store(&mut values[at], value);
+                });
+            })
         }
     }
 
-    /// Fills a row of `scores` for each query, and gives their stride.
+    /// Fills a row of `scores` for each query, and gives their stride and their factors.
     ///
     /// # Safety
     /// Nothing else may be using these queries' shown scores.
-    unsafe fn probabilities(
+    unsafe fn weights(
         &self,
         queries: &Range<usize>,
         keys: Right,
         scored: &Range<usize>,
         scores: &mut [f32],
-    ) -> usize {
+    ) -> (usize, [f32; QUERY_BLOCK]) {
         let (size, stride) = (&self.kernel.size, scored.len().next_multiple_of(LINE));
         let at = [self.batch, self.head, queries.start];
         let residual = self.inputs.mask.filter(|_| self.masks_in_epilogue() && !scored.is_empty());
@@ -208,14 +218,20 @@ impl<'a> Head<'a> {
         };
         // SAFETY: the scores are borrowed exclusively.
         unsafe { self.multiply(product, keys) };
-        for (row, query) in queries.clone().enumerate() {
-            let len = self.kernel.rules.shown.map_or(0, |_| size.keys);
-            let place = (self.batch * size.heads + self.head) * size.queries + query;
-            // SAFETY: the caller has this query.
-            let shown = unsafe { self.shown.slice(place * len, len) };
-            self.finish(query, scored.start, &mut scores[row * stride..][..scored.len()], shown);
-        }
-        stride
+        // SAFETY: the caller has these queries.
+        (stride, unsafe { self.weigh(queries, scored, (scores, stride)) })
+    }
+
+    /// It is empty unless the rules show some scores.
+    ///
+    /// # Safety
+    /// Nothing else may be using it.
+    pub unsafe fn shown_row(&self, query: usize) -> &'a mut [f32] {
+        let (size, rules) = (&self.kernel.size, &self.kernel.rules);
+        let len = rules.shown.map_or(0, |_| size.keys);
+        let place = (self.batch * size.heads + self.head) * size.queries + query;
+        // SAFETY: the caller has this query.
+        unsafe { self.shown.slice(place * len, len) }
     }
 
     /// Computes a dense product with `right` as its right operand, for one row unless it is packed.

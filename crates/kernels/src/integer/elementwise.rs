@@ -2,7 +2,7 @@
 
 use super::lanes::with_integers;
 use super::{Grid, Quantized};
-use crate::activation::with_activation;
+use crate::activation::activate_in_place;
 use crate::simd::Simd;
 use crate::{Activation, Cpu, Isa};
 
@@ -50,18 +50,4 @@ impl Combination {
             })
         })
     }
-}
-
-#[inline(never)]
-pub(super) fn activate_in_place(isa: Isa, activation: Activation, reals: &mut [f32]) {
-    if activation == Activation::Identity {
-        return;
-    }
-    with_integers!(isa, ints => {
-        let simd = ints.floats();
-        with_activation!(simd, activation, apply => simd.each(reals.len(), #[inline(always)] |at| {
-            let value = apply(simd.load(&reals[at.clone()]));
-            simd.store(&mut reals[at], value);
-        }))
-    })
 }

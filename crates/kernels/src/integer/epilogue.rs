@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::elementwise::activate_in_place;
 use super::lanes::{Floats, Integers, with_integers};
 use super::packing::{LINE, STRIP};
 use super::{Grid, Quantized, Sums, TILE_COLUMNS, TILE_ROWS};
+use crate::activation::activate_in_place;
 use crate::simd::{Simd, Vector};
 use crate::threads::Disjoint;
 use crate::{Activation, Isa};

@@ -40,31 +40,47 @@ impl Convolution {
         output: &mut [f32],
     ) {
         let Self { window, groups, filters } = self;
-        let (group_channels, group_filters) = (window.channels / groups, filters / groups);
-        if depthwise::suits(*groups, group_channels, group_filters) {
+        if depthwise::suits(*groups, window.channels / groups, filters / groups) {
             return depthwise::run(self, cpu, [input, packed], epilogue, output);
         }
-        let size = [window.output_pixels(), self.depth(), group_filters];
         let (packed_len, output) = (self.packing().matrix_len(cpu.isa), Disjoint::new(output));
         let product = |group: usize| {
-            // An empty image that is all padding has no channel to skip.
-            let input = input.get(group * group_channels..).unwrap_or_default();
-            Product {
-                left: if window.is_pointwise() {
-                    Left::Dense(Matrix { data: input, stride: window.channels })
-                } else {
-                    Left::Patches(Patches { input, window, group_channels })
-                },
-                packed: &packed[group * packed_len..],
-                size,
-                epilogue: epilogue.skip(group * group_filters, group * group_filters),
-                output: output.skip(group * group_filters),
-                output_stride: *filters,
-                origin: (Stage::Product, group, 0),
-            }
+            self.product(group, [input, &packed[group * packed_len..]], epilogue, output)
         };
         // SAFETY: each group has its own columns of a slice that is ours.
-        unsafe { Product::compute_all(cpu, *groups, size, product) };
+        unsafe { Product::compute_all(cpu, *groups, self.size(), product) };
+    }
+
+    /// The rows, depth and columns of each group's product.
+    pub(super) fn size(&self) -> [usize; 3] {
+        [self.window.output_pixels(), self.depth(), self.filters / self.groups]
+    }
+
+    /// `packed` is the group's own matrix.
+    pub(super) fn product<'a>(
+        &'a self,
+        group: usize,
+        [input, packed]: [&'a [f32]; 2],
+        epilogue: &Epilogue<'a>,
+        output: Disjoint<'a, f32>,
+    ) -> Product<'a> {
+        let Self { window, groups, filters } = self;
+        let (group_channels, skipped) = (window.channels / groups, group * (filters / groups));
+        // An empty image that is all padding has no channel to skip.
+        let input = input.get(group * group_channels..).unwrap_or_default();
+        Product {
+            left: if window.is_pointwise() {
+                Left::Dense(Matrix { data: input, stride: window.channels })
+            } else {
+                Left::Patches(Patches { input, window, group_channels })
+            },
+            packed,
+            size: self.size(),
+            epilogue: epilogue.skip(skipped, skipped),
+            output: output.skip(skipped),
+            output_stride: *filters,
+            origin: (Stage::Product, group, 0),
+        }
     }
 }
 
@@ -106,7 +122,12 @@ mod tests {
                     .map(|sizes| sizes[rng.usize(..sizes.len())]),
             };
             let filters = groups * group_filters;
-            let window = random_volume(&mut rng, groups * group_channels);
+            let mut window = random_volume(&mut rng, groups * group_channels);
+            if case % 20 == 0 {
+                let longer = rng.usize(4..16);
+                window.x.taps += longer;
+                window.x.padding += longer / 2 * window.x.dilation;
+            }
             let conv = Convolution { window, groups, filters };
             let pixels = window.input_pixels();
             let len = window.output_pixels() * filters;

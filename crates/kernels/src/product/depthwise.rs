@@ -3,12 +3,10 @@
 //! A vector holds neighbouring filters, whatever their groups, and a tile is part of a row of
 //! pixels. This file cuts the output into tiles, and [`Slide`] sums them.
 
-use std::ops::Range;
-
 use super::epilogue::Target;
-use super::finish::{UNCLAMPED, activate_rows};
+use super::finish::{UNCLAMPED, activate_target, finish_stored};
 use super::slide::{Slide, tile_pixels};
-use super::{Convolution, Epilogue, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
+use super::{Convolution, Epilogue, Stage};
 use crate::Cpu;
 use crate::simd::MAX_LANES;
 use crate::threads::Disjoint;
@@ -66,47 +64,16 @@ pub(super) fn run(
                         &mut values()[phase * filters..],
                     );
                 }
-                if direct {
-                    activate_rows(cpu.isa, activation, 1, &|_| values());
-                } else {
-                    // SAFETY: as above.
-                    unsafe { finish(cpu, epilogue, output, first..first + len, filters) };
+                let (rows, columns) = (first..first + len, 0..filters);
+                let target = Target { output, stride: filters, rows, columns };
+                // SAFETY: as above.
+                unsafe {
+                    match direct {
+                        true => activate_target(cpu.isa, activation, &target),
+                        false => finish_stored(cpu, epilogue, &target, (Stage::Product, 0, 0)),
+                    }
                 }
             }
         }
     });
-}
-
-/// Takes bare sums from the output through the hook and the epilogue.
-///
-/// # Safety
-/// Nothing else may be using these pixels of the output.
-unsafe fn finish(
-    cpu: &Cpu,
-    epilogue: &Epilogue,
-    output: Disjoint<f32>,
-    pixels: Range<usize>,
-    filters: usize,
-) {
-    let mut sums = Sums::ZERO;
-    for first in pixels.clone().step_by(TILE_ROWS) {
-        for column in (0..filters).step_by(TILE_COLUMNS) {
-            let rows = first..pixels.end.min(first + TILE_ROWS);
-            let columns = column..filters.min(column + TILE_COLUMNS);
-            for (row, sums) in rows.clone().zip(&mut sums.0) {
-                // SAFETY: this is among the caller's pixels.
-                let stored = unsafe { output.slice(row * filters + column, columns.len()) };
-                sums[..stored.len()].copy_from_slice(stored);
-            }
-            if let Some(hook) = cpu.hook {
-                let (sums, rows, columns) =
-                    (&mut sums.0[..rows.len()], rows.clone(), columns.clone());
-                hook.tile(Tile { stage: Stage::Product, matrix: 0, rows, columns, sums });
-            }
-            // SAFETY: so are these.
-            unsafe {
-                epilogue.apply(cpu.isa, &sums, &Target { output, stride: filters, rows, columns })
-            };
-        }
-    }
 }

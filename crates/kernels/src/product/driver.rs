@@ -5,12 +5,15 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::epilogue::Target;
+use super::finish::activate_target;
 use super::microkernel::{Pass, Run};
 use super::packing::packed_width;
 use super::patches::Patches;
-use super::sweep::{RunPattern, Sweep};
-use super::{DEPTH_BLOCK, Epilogue, Matrix, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
+use super::sweep::{FEWEST_ROWS, RunPattern, Sweep};
+use super::tiling::Tiling;
+use super::{DEPTH_BLOCK, Epilogue, LEAD, Matrix, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::Cpu;
+use crate::caches::Caches;
 use crate::threads::Disjoint;
 
 /// The tiles of one task, which share each block of weights.
@@ -39,6 +42,15 @@ impl<'a> Left<'a> {
                 depth.end
             }
             Self::Patches(patches) => patches.runs(rows, depth, runs),
+        }
+    }
+
+    /// The first of `steps` of one row, and as many of the others as are adjacent.
+    #[inline]
+    pub(super) fn run(&self, row: usize, steps: Range<usize>) -> &'a [f32] {
+        match self {
+            Self::Dense(matrix) => &matrix.row(row, steps.start)[..steps.len()],
+            Self::Patches(patches) => patches.run(row, steps),
         }
     }
 
@@ -102,8 +114,9 @@ impl Product<'_> {
                 (task % down, task / down)
             };
             let tiles = tiles * block / down..tiles * (block + 1) / down;
+            let columns = strip * TILE_COLUMNS..columns.min((strip + 1) * TILE_COLUMNS);
             // SAFETY: each task has its own tiles and columns of its matrix.
-            unsafe { product(matrix).block(cpu, tiles, strip * TILE_COLUMNS) };
+            unsafe { product(matrix).block(cpu, &Tiling::new(0..rows), tiles, columns) };
         };
         let tasks = count * down * across;
         if small {
@@ -118,33 +131,33 @@ impl Product<'_> {
     /// # Safety
     /// Nothing else may be using the rows of the output.
     pub unsafe fn compute(&self, cpu: &Cpu) {
-        let [rows, _, columns] = self.size;
-        let tiles = rows.div_ceil(TILE_ROWS);
-        for first in (0..tiles).step_by(BLOCK_TILES) {
-            for column in (0..columns).step_by(TILE_COLUMNS) {
-                // SAFETY: the caller has the whole output.
-                unsafe { self.block(cpu, first..tiles.min(first + BLOCK_TILES), column) };
+        // SAFETY: the caller has the whole output.
+        unsafe { self.compute_part(cpu, 0..self.size[0], 0..self.size[2]) }
+    }
+
+    /// Computes some of the product on this thread. The columns start at a panel.
+    ///
+    /// # Safety
+    /// Nothing else may be using that part of the output.
+    pub(super) unsafe fn compute_part(&self, cpu: &Cpu, rows: Range<usize>, columns: Range<usize>) {
+        let tiling = Tiling::new(rows);
+        for first in (0..tiling.count).step_by(BLOCK_TILES) {
+            for column in columns.clone().step_by(TILE_COLUMNS) {
+                let tiles = first..tiling.count.min(first + BLOCK_TILES);
+                // SAFETY: the block is within the caller's part.
+                unsafe {
+                    self.block(cpu, &tiling, tiles, column..columns.end.min(column + TILE_COLUMNS))
+                };
             }
         }
     }
 
     /// # Safety
     /// Nothing else may be using this block of the output.
-    unsafe fn block(&self, cpu: &Cpu, tiles: Range<usize>, column: usize) {
-        let [rows, depth, columns] = self.size;
-        let columns = column..columns.min(column + TILE_COLUMNS);
-        // Heights differ by one at most, because a last tile of one or two rows would be slow.
-        let all_tiles = rows.div_ceil(TILE_ROWS);
-        let (height, taller) = (rows / all_tiles, rows % all_tiles);
-        let first_row = |tile: usize| tile * height + tile.min(taller);
-
-        let whole = match TILE_ROWS - height {
-            0 => all_tiles,
-            1 => taller,
-            _ => 0,
-        };
+    unsafe fn block(&self, cpu: &Cpu, tiling: &Tiling, tiles: Range<usize>, columns: Range<usize>) {
+        let depth = self.size[1];
         // SAFETY: the block is the caller's.
-        let swept = unsafe { self.sweep(cpu, &tiles, whole, &columns) };
+        let swept = unsafe { self.sweep(cpu, tiling, &tiles, &columns) };
         if swept.count_ones() as usize == tiles.len() {
             return;
         }
@@ -165,7 +178,7 @@ impl Product<'_> {
             let last = pass + 1 == passes;
             for (index, tile) in tiles.clone().enumerate().filter(|(at, _)| swept >> at & 1 == 0) {
                 let sums = &mut sums[if passes == 1 { 0 } else { index }];
-                let (rows, columns) = (first_row(tile)..first_row(tile + 1), columns.clone());
+                let (rows, columns) = (tiling.rows(tile), columns.clone());
                 let target =
                     Target { output: self.output, stride: self.output_stride, rows, columns };
                 if last {
@@ -181,48 +194,58 @@ impl Product<'_> {
         }
     }
 
-    /// Computes those of a block's `tiles` that a [`Sweep`] can, and returns a bit for each. The
-    /// first `whole` tiles of the product have all their rows.
+    /// Computes those of a block's `tiles` that a [`Sweep`] can, and returns a bit for each.
     ///
     /// # Safety
     /// Nothing else may be using this block of the output.
     unsafe fn sweep(
         &self,
         cpu: &Cpu,
+        tiling: &Tiling,
         tiles: &Range<usize>,
-        whole: usize,
         columns: &Range<usize>,
     ) -> u32 {
-        let (depth, end, panel_width) = (self.size[1], tiles.end.min(whole), cpu.isa.panel_width());
-        let cached = (1..=DEPTH_BLOCK * TILE_COLUMNS)
-            .contains(&(depth * columns.len().max(cpu.isa.lanes())));
-        let suits = cached && cpu.hook.is_none() && tiles.start < end;
+        let (depth, panel_width) = (self.size[1], cpu.isa.panel_width());
+        let panel_bytes = depth * packed_width(cpu.isa, columns.len()) * size_of::<f32>();
+        let cached = (1..=Caches::get().second / 2).contains(&panel_bytes);
+        let suits = cached && cpu.hook.is_none() && tiling.heights(tiles).1 >= FEWEST_ROWS;
         let Some(runs) = &suits.then(|| self.left.pattern(depth)).flatten() else { return 0 };
         let (mut tile, mut swept) = (tiles.start, 0);
-        while tile < end {
-            let even = self.left.even_rows(tile * TILE_ROWS);
-            let Some((left, rows)) = even.filter(|(_, rows)| *rows >= TILE_ROWS) else {
+        while tile < tiles.end {
+            let first = tiling.rows(tile).start;
+            let even = self.left.even_rows(first).map(|(left, rows)| {
+                let fits = |&tile: &usize| tiling.rows(tile).end - first <= rows;
+                (left, tile..tile + (tile..tiles.end).take_while(fits).count())
+            });
+            let Some((left, even)) = even.filter(|(_, even)| !even.is_empty()) else {
                 tile += 1;
                 continue;
             };
-            let (index, count) = (tile - tiles.start, (rows / TILE_ROWS).min(end - tile));
+            let (index, output, stride) = (tile - tiles.start, self.output, self.output_stride);
+            let target = |columns| Target { output, stride, rows: tiling.span(&even), columns };
             for column in columns.clone().step_by(panel_width) {
                 let (panel, width) =
                     (&self.packed[column * depth..], packed_width(cpu.isa, columns.end - column));
                 let fetched = fetched(width, tiles.len());
-                let ahead = panel.as_ptr().wrapping_add((TILE_COLUMNS + index * fetched) * depth);
-                let target = Target {
-                    output: self.output,
-                    stride: self.output_stride,
-                    rows: tile * TILE_ROWS..(tile + count) * TILE_ROWS,
-                    columns: column..columns.end.min(column + panel_width),
+                let ahead = LEAD.max(width * depth) + index * fetched * depth;
+                let sweep = Sweep {
+                    left,
+                    runs,
+                    panel,
+                    epilogue: &self.epilogue,
+                    tiling,
+                    tiles: even.clone(),
+                    target: target(column..columns.end.min(column + panel_width)),
+                    ahead: (panel.as_ptr().wrapping_add(ahead), fetched),
                 };
-                let (epilogue, ahead) = (&self.epilogue, (ahead, fetched));
                 // SAFETY: the target is within the caller's block.
-                unsafe { Sweep { left, runs, panel, epilogue, target, ahead }.compute(cpu.isa) };
+                unsafe { sweep.compute(cpu.isa) };
             }
-            swept |= ((1 << count) - 1) << index;
-            tile += count;
+            let activation = self.epilogue.split_activation().1;
+            // SAFETY: so is this.
+            unsafe { activate_target(cpu.isa, activation, &target(columns.clone())) };
+            swept |= ((1 << even.len()) - 1) << index;
+            tile = even.end;
         }
         swept
     }

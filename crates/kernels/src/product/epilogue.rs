@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Matrix, Sums, TILE_COLUMNS, ZEROS};
-use crate::activation::with_activation;
+use super::finish::{Finish, activate_target};
+use super::{Matrix, Sums};
 use crate::isa::dispatch;
-use crate::simd::{Simd, Vector, prefetch};
+use crate::simd::prefetch;
 use crate::threads::Disjoint;
 use crate::{Activation, Isa};
 
@@ -44,8 +44,8 @@ impl Epilogue<'_> {
     pub(crate) fn prefetch(&self, target: &Target) {
         const LINE: usize = 16;
         for row in target.rows.clone() {
-            for line in 0..TILE_COLUMNS / LINE {
-                let column = (target.columns.start + line * LINE).min(target.columns.end - 1);
+            for line in 0..target.columns.len().div_ceil(LINE) {
+                let column = target.columns.start + line * LINE;
                 prefetch(target.output.address(row * target.stride + column));
                 if let Some(residual) = self.residual {
                     prefetch(residual.data.as_ptr().wrapping_add(row * residual.stride + column));
@@ -57,37 +57,18 @@ impl Epilogue<'_> {
     /// # Safety
     /// Nothing else may be using the target's elements.
     pub(crate) unsafe fn apply(&self, isa: Isa, sums: &Sums, target: &Target) {
-        let Range { start: column, end } = target.columns;
-        let bias = self.bias.map_or(&ZEROS[..], |bias| &bias[column..]);
-        dispatch!(isa, simd => with_activation!(simd, self.activation, activation => {
+        let finish = Finish::unwatched(self);
+        dispatch!(isa, simd => {
+            let columns = finish.columns(simd, target.columns.clone());
             for (row, sums) in target.rows.clone().zip(&sums.0) {
                 // SAFETY: the caller has these elements alone.
-                let output = unsafe { target.output.slice(row * target.stride + column, end - column) };
-                let residual = self.residual.map_or(&ZEROS[..], |matrix| matrix.row(row, column));
-                self.finish_row(simd, [sums, bias, residual], activation, output);
+                let mut row = unsafe { columns.row(target, row) };
+                simd.each(target.columns.len(), #[inline(always)] |at| {
+                    row.store(at.start, simd.load(&sums[at]))
+                });
             }
-        }))
-    }
-
-    #[inline(always)]
-    fn finish_row<S: Simd>(
-        &self,
-        simd: S,
-        [sums, bias, residual]: [&[f32]; 3],
-        activation: impl Fn(S::V) -> S::V,
-        output: &mut [f32],
-    ) {
-        let (len, scale) = (output.len(), simd.splat(self.scale));
-        let (sums, bias, residual) = (&sums[..len], &bias[..len], &residual[..len]);
-        simd.each(
-            len,
-            #[inline(always)]
-            |at| {
-                let biased =
-                    simd.load(&sums[at.clone()]).mul_add(scale, simd.load(&bias[at.clone()]));
-                let value = activation(biased + simd.load(&residual[at.clone()]));
-                simd.store(&mut output[at], value);
-            },
-        );
+        });
+        // SAFETY: as above.
+        unsafe { activate_target(isa, self.split_activation().1, target) };
     }
 }

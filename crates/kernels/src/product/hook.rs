@@ -17,7 +17,7 @@ pub enum Stage {
     Product,
     /// Attention's queries times its keys.
     Scores,
-    /// Attention's probabilities times its values.
+    /// Attention's weights, which are not yet divided by their sum, times its values.
     Context,
 }
 

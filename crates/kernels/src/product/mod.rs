@@ -4,6 +4,7 @@
 //! microkernel sums a tile in registers, always in order of depth, so that no blocking and no
 //! split among threads changes a bit. The tile then goes to the hook, and through the epilogue.
 
+mod blocks;
 mod convolution;
 mod depthwise;
 mod driver;
@@ -16,8 +17,12 @@ mod packing;
 mod patches;
 mod row;
 mod slide;
+mod staged;
+mod strassen;
 mod sweep;
+mod tiling;
 mod transposed;
+mod winograd;
 
 pub use convolution::Convolution;
 pub(crate) use depthwise::suits as is_depthwise;
@@ -29,16 +34,22 @@ pub use matrix::{Matrix, MatrixProduct};
 pub use packing::Packing;
 pub(crate) use packing::packed_width;
 pub(crate) use row::{Right, RowProduct};
+pub use strassen::Strassen;
 pub use transposed::TransposedConvolution;
+pub use winograd::Winograd;
 
 pub(crate) const TILE_ROWS: usize = 6;
 /// A multiple of every instruction set's panel width.
 pub(crate) const TILE_COLUMNS: usize = 64;
 /// The depth summed in one pass. That much of a tile's weights stays in the second-level cache.
 const DEPTH_BLOCK: usize = 512;
+/// Weights are fetched at least this many elements before their use.
+const LEAD: usize = 4096;
 
-/// Stands in for padding, and for a bias or residual that is absent.
+/// Stands in for padding, and for a bias that is absent.
 pub(crate) static ZEROS: [f32; DEPTH_BLOCK] = [0.0; DEPTH_BLOCK];
+/// Stands in for a residual that is absent: adding this zero changes no bit.
+static NO_RESIDUAL: [f32; 2 * TILE_COLUMNS] = [-0.0; 2 * TILE_COLUMNS];
 
 /// The accumulators of a tile.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 //! A packed matrix is a sequence of panels, each of them all the depth of a few columns, row by
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
+use super::winograd::{Winograd, WinogradWeights};
 use crate::bf16::PairedPanel;
 use crate::integer::Quads;
 use crate::movement::transpose_block;
@@ -31,6 +32,8 @@ pub struct Packing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Element {
     Float,
+    /// Floats, transformed as [`WinogradWeights`] are.
+    Points(Winograd),
     /// Two to a word, in the form of a [`PairedPanel`].
     Bf16 {
         run: usize,
@@ -85,6 +88,20 @@ impl Packing {
         matches!(self.element, Element::Bf16 { .. })
     }
 
+    /// The same filters, which are of one group and 3 by 3, for Winograd's convolution.
+    pub fn for_winograd(self, form: Winograd) -> Self {
+        Self { element: Element::Points(form), ..self }
+    }
+
+    pub fn winograd(&self) -> Option<Winograd> {
+        if let Element::Points(form) = self.element { Some(form) } else { None }
+    }
+
+    fn points(&self) -> Option<WinogradWeights> {
+        let form = self.winograd()?;
+        Some(WinogradWeights { form, filters: self.columns(), channels: self.depth[1].0 })
+    }
+
     fn quads(&self) -> Option<Quads> {
         let Element::Byte { run, signed } = self.element else { return None };
         let Self { matrices, depth, columns: [_, columns], .. } = *self;
@@ -129,7 +146,8 @@ impl Packing {
 
     /// The elements of all the packed matrices.
     pub fn packed_len(&self, isa: Isa) -> usize {
-        self.matrices.saturating_mul(self.matrix_len(isa))
+        let plain = || self.matrices.saturating_mul(self.matrix_len(isa));
+        self.points().map_or_else(plain, |points| points.packed_len(isa))
     }
 
     /// The copy that gives row-major matrices of depth by columns, for a device that wants those.
@@ -143,6 +161,9 @@ impl Packing {
         let (isa, depth, columns) = (cpu.isa, self.depth(), self.columns());
         if self.packed_len(isa) == 0 {
             return;
+        }
+        if let Some(points) = self.points() {
+            return points.pack(cpu, source, packed);
         }
         let (panels, packed) = (columns.div_ceil(isa.panel_width()), Disjoint::new(packed));
         cpu.team.for_each(self.matrices * panels, &|task, _| {

@@ -78,6 +78,23 @@ impl<'a> Patches<'a> {
         at
     }
 
+    /// The first of `steps` of one window, and the others that are of the same tap.
+    pub(super) fn run(&self, pixel: usize, steps: Range<usize>) -> &'a [f32] {
+        let window @ Window { z, y, x, .. } = self.window;
+        let [image, plane, row, column] = window.locate(pixel);
+        let (tap, skipped) = (steps.start / self.group_channels, steps.start % self.group_channels);
+        let len = steps.len().min(self.group_channels - skipped);
+        let (line, tap_x) = (tap / x.taps, tap % x.taps);
+        match [(z, plane, line / y.taps), (y, row, line % y.taps), (x, column, tap_x)]
+            .map(|(axis, output, tap)| axis.tap(axis.origin(output), tap))
+        {
+            [Some(z), Some(y), Some(x)] => {
+                &self.input[window.offset(image, z, y, x) + skipped..][..len]
+            }
+            _ => &ZEROS[..len.min(ZEROS.len())],
+        }
+    }
+
     /// The runs of a window that meets no padding, unless they are too many.
     pub(super) fn pattern(&self) -> Option<RunPattern> {
         let window @ Window { z, y, x, .. } = self.window;

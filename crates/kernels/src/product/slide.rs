@@ -11,6 +11,8 @@ use crate::simd::{MAX_LANES, Simd, Vector};
 use crate::{Isa, Window, math};
 
 const MAX_PIXELS: usize = 14;
+/// A row of the window with at least this many taps is taken in pieces of this many.
+const LONG: usize = 8;
 
 /// Half the registers, near enough, and a divisor of the usual widths of images.
 const fn pixels_for(panel_vectors: usize) -> usize {
@@ -105,11 +107,12 @@ impl Slide<'_> {
             ($($taps:literal, $stride:literal, $shared:literal);+) => {
                 match (x.taps, x.stride, filters != groups) {
                     $(($taps, $stride, $shared) if x.dilation == self.spacing => by_shape!(@ $taps, $stride, $shared),)+
+                    (LONG.., 1, false) => by_shape!(@ LONG, 1, false),
                     (.., false) => by_shape!(@ 1, 1, false),
                     (.., true) => by_shape!(@ 1, 1, true),
                 }
             };
-            (@ $taps:literal, $stride:literal, $shared:literal) => {
+            (@ $taps:tt, $stride:literal, $shared:literal) => {
                 // SAFETY: a vector fits at every channel that these filters read.
                 dispatch!(isa, simd => unsafe {
                     self.sum::<_, $taps, $stride, $shared, false>(simd, strip, 0..quick, output)
@@ -123,7 +126,7 @@ impl Slide<'_> {
         }
     }
 
-    /// Takes a row's `TAPS` together, or else one at a time, with any stride and dilation. Unless
+    /// Takes `TAPS` of a row together, and the rest one at a time, with any stride and dilation. Unless
     /// channels are `SHARED` by several filters, each lane reads the one in its place.
     ///
     /// # Safety
@@ -151,8 +154,12 @@ impl Slide<'_> {
         let (padded, panel_width) =
             (filters.next_multiple_of(S::LANES), S::LANES * S::PANEL_VECTORS);
         assert!(self.packed.len() >= padded * depth && range.end <= filters);
-        let (chunks, gap) =
-            if TAPS == 1 { (x.taps, x.stride * self.spacing) } else { (1, self.spacing) };
+        let gap = if TAPS == 1 { x.stride * self.spacing } else { self.spacing };
+        let (together, alone) = match TAPS {
+            1 => (0, 0..x.taps),
+            LONG => (x.taps / TAPS, x.taps - x.taps % TAPS..x.taps),
+            _ => (1, 0..0),
+        };
         let live = live_columns(origin, gap, limit);
         let (step, pitch) = (gap.wrapping_mul(channels), self.spacing * filters);
 
@@ -165,45 +172,49 @@ impl Slide<'_> {
             let corner = corner.wrapping_add(origin.wrapping_mul(channels));
             let weights = panel * depth + filter - panel + rows.tap * tap_step;
 
+            let load = std::convert::identity(
+                #[inline(always)]
+                |at: usize| {
+                    let value = match CHECKED {
+                        true => simd.load(&self.input[at..]),
+                        // SAFETY: it is in a pixel under the strip.
+                        false => unsafe { simd.read(self.input.as_ptr().add(at)) },
+                    };
+                    if SHARED { simd.permute(value, lanes) } else { value }
+                },
+            );
+
             let mut tile = [simd.splat(0.0); MAX_PIXELS];
             for plane in 0..rows.counts[0] {
                 let mut line = corner.wrapping_add(plane.wrapping_mul(rows.steps[0]));
                 let mut weights = weights + plane * y.taps * x.taps * tap_step;
                 for _ in 0..rows.counts[1] {
-                    for chunk in 0..chunks {
-                        let shift = chunk * x.dilation;
-                        let live = if TAPS == 1 {
-                            live_columns(origin.wrapping_add(shift), gap, limit)
-                        } else {
-                            live
-                        };
-                        for channel in 0..group_channels {
-                            let mut factors = [simd.splat(0.0); TAPS];
-                            for (tap, factor) in factors.iter_mut().enumerate() {
-                                let at = weights + tap * tap_step + channel * width;
-                                // SAFETY: the assertion covers every tap of every panel.
-                                *factor = unsafe { simd.read(self.packed.as_ptr().add(at)) };
+                    macro_rules! take {
+                        ($taps:tt from $first:expr) => {{
+                            let shift = $first * x.dilation;
+                            let live = match TAPS {
+                                1 | LONG => live_columns(origin.wrapping_add(shift), gap, limit),
+                                _ => live,
+                            };
+                            for channel in 0..group_channels {
+                                let mut factors = [simd.splat(0.0); $taps];
+                                for (tap, factor) in factors.iter_mut().enumerate() {
+                                    let at = weights + tap * tap_step + channel * width;
+                                    // SAFETY: the assertion covers every tap of every panel.
+                                    *factor = unsafe { simd.read(self.packed.as_ptr().add(at)) };
+                                }
+                                let start = line.wrapping_add(shift.wrapping_mul(channels));
+                                let place = (start.wrapping_add(channel), step);
+                                slide::<S, $taps, STRIDE>(&factors, live, place, &mut tile, load);
                             }
-                            let start = line
-                                .wrapping_add(shift.wrapping_mul(channels))
-                                .wrapping_add(channel);
-                            slide::<S, TAPS, STRIDE>(
-                                &factors,
-                                live,
-                                (start, step),
-                                &mut tile,
-                                #[inline(always)]
-                                |at| {
-                                    let value = match CHECKED {
-                                        true => simd.load(&self.input[at..]),
-                                        // SAFETY: it is in a pixel under the strip.
-                                        false => unsafe { simd.read(self.input.as_ptr().add(at)) },
-                                    };
-                                    if SHARED { simd.permute(value, lanes) } else { value }
-                                },
-                            );
-                        }
-                        weights += TAPS * tap_step;
+                            weights += $taps * tap_step;
+                        }};
+                    }
+                    for piece in 0..together {
+                        take!(TAPS from piece * TAPS);
+                    }
+                    for tap in alone.clone() {
+                        take!(1 from tap);
                     }
                     line = line.wrapping_add(rows.steps[1]);
                 }

@@ -91,6 +91,8 @@ macro_rules! across {
 }
 
 impl Vector for F32x8 {
+    in_order!("avx", ymm_reg, __m256);
+
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {
             Self(_mm256_fmadd_ps(self.0, factor.0, term.0))

@@ -76,6 +76,8 @@ arithmetic!(F32x16:
 );
 
 impl Vector for F32x16 {
+    in_order!("avx512f", zmm_reg, __m512);
+
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {
             Self(_mm512_fmadd_ps(self.0, factor.0, term.0))

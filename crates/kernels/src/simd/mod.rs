@@ -29,6 +29,27 @@ macro_rules! intrinsics {
         }
     )+};
 }
+
+/// Defines [`Vector::in_order`] by an empty instruction, whose order the compiler keeps.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! in_order {
+    ($feature:literal, $register:ident, $inner:ty) => {
+        #[inline(always)]
+        fn in_order(self) -> Self {
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn keep(mut vector: $inner) -> $inner {
+                // SAFETY: it is only a comment.
+                unsafe {
+                    std::arch::asm!("/* {} */", inout($register) vector, options(nomem, nostack, preserves_flags));
+                }
+                vector
+            }
+            // SAFETY: a vector comes from a token, which proves the instruction set.
+            Self(unsafe { keep(self.0) })
+        }
+    };
+}
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {arithmetic, intrinsics};
 
@@ -36,10 +57,12 @@ pub(crate) use {arithmetic, intrinsics};
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod interleaved;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
 
+pub(crate) use interleaved::Interleaved;
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
 pub(crate) use portable::Portable;
@@ -156,6 +179,11 @@ pub(crate) trait Vector:
     fn exponent(self) -> Self;
     /// The mantissa as a number in `1..2`.
     fn significand(self) -> Self;
+    /// The same vector, which the compiler may not compute any later than here.
+    #[inline(always)]
+    fn in_order(self) -> Self {
+        self
+    }
     fn sum(self) -> f32;
     fn largest(self) -> f32;
 }

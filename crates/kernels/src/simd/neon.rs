@@ -48,6 +48,8 @@ arithmetic!(F32x4:
 );
 
 impl Vector for F32x4 {
+    in_order!("neon", vreg, float32x4_t);
+
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {
             Self(vfmaq_f32(term.0, self.0, factor.0))

@@ -10,7 +10,7 @@ pub(crate) struct Disjoint<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: the only access is through `slice`, whose callers keep their parts apart.
+// SAFETY: every access is unsafe, and its caller keeps the parts apart.
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
@@ -27,6 +27,13 @@ impl<'a, T> Disjoint<'a, T> {
     /// An address to prefetch.
     pub fn address(&self, offset: usize) -> *const T {
         self.start.wrapping_add(offset)
+    }
+
+    /// The first of at least `len` elements, for a task whose part is scattered among others'.
+    #[inline(always)]
+    pub fn start_of(&self, len: usize) -> *mut T {
+        assert!(len <= self.len);
+        self.start
     }
 
     /// # Safety

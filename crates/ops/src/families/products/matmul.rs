@@ -1,12 +1,12 @@
 //! Matrix products of `float32`, with whatever fusion has put in their epilogue.
 
 use despina_kernels::{
-    Activation, Arithmetic, Bf16Product, Epilogue, Matrix, MatrixProduct, Packing, Walk,
+    Activation, Arithmetic, Bf16Product, Epilogue, Matrix, MatrixProduct, Packing, Strassen, Walk,
 };
 use despina_tensor::shape::{broadcast_strides, offset, strides};
 use despina_tensor::{DType, Dim, Result, ensure};
 
-use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
+use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen};
 use crate::fact::{broadcast, expect_broadcast_to, expect_shape};
 use crate::{Fact, Host, Kernel, Op, Operand, Operands, Site, elements_mut};
 
@@ -112,9 +112,14 @@ impl Op for MatMul {
         let weights = Weights::new(site, host, packing);
         let left_count = site.inputs[0].count().expect("concrete");
         let bf16 = packing.is_bf16().then(|| Bf16Product::matrices(size, left_count));
-        let rounded_len = bf16.as_ref().map_or(0, |product| product.scratch_len(host.isa));
+        let strassen = Strassen::for_matrices(&size).filter(|_| allows_strassen(site, host));
+        let own_len = match (&bf16, strassen) {
+            (Some(bf16), _) => bf16.scratch_len(host.isa),
+            (_, Some(strassen)) => strassen.scratch_len(host.isa, host.threads),
+            _ => 0,
+        };
         // One row uses each weight once, so packing them first would only add to the traffic.
-        let in_place = rows == 1 && !site.packed && bf16.is_none();
+        let in_place = rows == 1 && site.packed.is_none() && bf16.is_none();
         let weights_len = if in_place { 0 } else { weights.scratch };
         let left_len = if transpose.is_some() { left_count } else { 0 };
         let spread_len = if spread.is_some() { matrices * rows * columns } else { 0 };
@@ -122,7 +127,7 @@ impl Op for MatMul {
 
         let kernel = Kernel::new(move |call| {
             let (for_weights, rest) = elements_mut::<f32>(call.scratch).split_at_mut(weights_len);
-            let (for_rounded, rest) = rest.split_at_mut(rounded_len);
+            let (own, rest) = rest.split_at_mut(own_len);
             let (for_left, for_bias) = rest.split_at_mut(left_len);
             let mut left = call.inputs.get(0);
             if let Some(walk) = &transpose {
@@ -152,15 +157,16 @@ impl Op for MatMul {
                 return size.run_unpacked(call.cpu, operands, &pairing, &epilogue, output);
             }
             let inputs = [left, weights.packed(call.cpu, call.inputs, for_weights)];
-            match &bf16 {
-                Some(bf16) => {
-                    bf16.run(call.cpu, inputs, &pairing, &epilogue, [for_rounded, output])
+            match (&bf16, strassen.and(Strassen::for_matrices(&size))) {
+                (Some(bf16), _) => bf16.run(call.cpu, inputs, &pairing, &epilogue, [own, output]),
+                (_, Some(strassen)) => {
+                    strassen.multiply(call.cpu, inputs, &epilogue, [own, output])
                 }
-                None => size.run(call.cpu, inputs, &pairing, &epilogue, output),
+                _ => size.run(call.cpu, inputs, &pairing, &epilogue, output),
             }
         });
         kernel
-            .with_scratch(weights_len.saturating_add(rounded_len + left_len + spread_len))
+            .with_scratch(weights_len.saturating_add(own_len + left_len + spread_len))
             .with_products(matrices * rows * columns, depth)
     }
 

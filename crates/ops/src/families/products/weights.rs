@@ -19,7 +19,7 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub fn new(site: &Site, host: Host, packing: Packing) -> Self {
-        let pending = (!site.packed).then_some(packing);
+        let pending = site.packed.is_none().then_some(packing);
         Self { pending, scratch: pending.map_or(0, |packing| packing.packed_len(host.isa)) }
     }
 
@@ -28,4 +28,9 @@ impl Weights {
         packing.pack(cpu, inputs.get(WEIGHTS), scratch);
         scratch
     }
+}
+
+/// A product of two computed tensors may be a selection or a count, which plain sums keep exact.
+pub(crate) fn allows_strassen(site: &Site, host: Host) -> bool {
+    host.arithmetic.strassen && site.packed.is_some()
 }

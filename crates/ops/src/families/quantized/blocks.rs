@@ -108,7 +108,7 @@ impl Op for BlockMatMul {
         let (Self { weights, coarse }, sums) = (self, site.outputs[0].count().expect("concrete"));
         let product =
             BlockProduct { weights: *weights, rows: sums / weights.columns, coarse: *coarse };
-        let pending = (!site.packed).then(|| weights.packing());
+        let pending = site.packed.is_none().then(|| weights.packing());
         let packed_size = pending.map_or(0, |packing| packing.packed_size(host.isa));
         let kernel = Kernel::new(move |call| {
             let (packed, staged) = call.scratch.split_at_mut(packed_size);

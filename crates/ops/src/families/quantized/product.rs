@@ -153,7 +153,8 @@ impl Op for QuantizedProduct {
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let (product, batch) = self.geometry(site);
-        let pending = self.packing(WEIGHTS, site.inputs, host.arithmetic).filter(|_| !site.packed);
+        let pending =
+            self.packing(WEIGHTS, site.inputs, host.arithmetic).filter(|_| site.packed.is_none());
         let packed_size = pending.map_or(0, |packing| packing.packed_size(host.isa));
         let [left, right] = [0, WEIGHTS].map(|index| site.inputs[index].dtype);
         let bias = site.inputs.get(BIAS).map(|bias| bias.dtype);

@@ -1,14 +1,14 @@
 //! Convolution, with whatever fusion has put in its epilogue.
 
 use despina_kernels::{
-    Activation, Arithmetic, Bf16Product, Convolution, Epilogue, Matrix, Packing,
+    Activation, Arithmetic, Bf16Product, Convolution, Epilogue, Matrix, Packing, Strassen, Winograd,
 };
 use despina_tensor::{DType, Result, ensure};
 
 use super::window::Sliding;
 use crate::BatchNorm;
 use crate::fact::expect_shape;
-use crate::families::products::weights::{BIAS, RESIDUAL, WEIGHTS, Weights};
+use crate::families::products::weights::{BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen};
 use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,13 @@ pub struct Conv {
     sliding: Sliding,
     groups: i64,
     pub activation: Activation,
+}
+
+enum Method {
+    Direct,
+    Bf16(Bf16Product),
+    Winograd(Winograd),
+    Strassen(Strassen),
 }
 
 impl Conv {
@@ -34,6 +41,17 @@ impl Conv {
     /// What can part the taps of one row of the window: the groups, and that axis's dilation.
     pub(crate) fn interruptions(&self) -> (usize, usize) {
         (self.groups as usize, self.sliding.last_dilation())
+    }
+
+    /// The form that is fastest for weights of this shape, unless the direct one is.
+    fn winograd(&self, inputs: Operands, shape: &[usize]) -> Option<Winograd> {
+        let (&[filters, channels, 3, 3], 1, true) = (shape, self.groups, self.sliding.is_dense())
+        else {
+            return None;
+        };
+        let axes = self.sliding.axes(&inputs[0], &[3, 3]).ok()?;
+        let pixels = axes[0].output.size().zip(axes[1].output.size());
+        Winograd::suiting(channels, filters, pixels.map(Into::into))
     }
 
     pub fn geometry(&self, site: &Site) -> Convolution {
@@ -73,10 +91,24 @@ impl Op for Conv {
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let conv @ Convolution { window, filters, .. } = self.geometry(site);
-        let packing = self.packing(WEIGHTS, site.inputs, host.arithmetic).expect("concrete");
+        // Transforming the weights on every run would cost more than Winograd's method saves.
+        let at_run = Arithmetic { winograd: false, ..host.arithmetic };
+        let packing = site.packed.or_else(|| self.packing(WEIGHTS, site.inputs, at_run));
+        let packing = packing.expect("concrete");
         let (weights, activation) = (Weights::new(site, host, packing), self.activation);
-        let bf16 = packing.is_bf16().then(|| Bf16Product::convolution(&conv));
-        let rounded_len = bf16.as_ref().map_or(0, |product| product.scratch_len(host.isa));
+        let strassen = Strassen::for_convolution(&conv).filter(|_| allows_strassen(site, host));
+        let method = match (packing.winograd(), strassen) {
+            _ if packing.is_bf16() => Method::Bf16(Bf16Product::convolution(&conv)),
+            (Some(form), _) => Method::Winograd(form),
+            (_, Some(strassen)) => Method::Strassen(strassen),
+            _ => Method::Direct,
+        };
+        let own_len = match &method {
+            Method::Direct => 0,
+            Method::Bf16(product) => product.scratch_len(host.isa),
+            Method::Winograd(form) => form.scratch_len(&conv, host.isa, host.threads),
+            Method::Strassen(strassen) => strassen.scratch_len(host.isa, host.threads),
+        };
         let kernel = Kernel::new(move |call| {
             let (for_weights, scratch) = elements_mut(call.scratch).split_at_mut(weights.scratch);
             let inputs = [call.inputs.get(0), weights.packed(call.cpu, call.inputs, for_weights)];
@@ -84,14 +116,18 @@ impl Op for Conv {
                 call.inputs.optional(RESIDUAL).map(|data| Matrix { data, stride: filters });
             let epilogue =
                 Epilogue { scale: 1.0, bias: call.inputs.optional(BIAS), residual, activation };
-            let output = elements_mut(call.outputs[0]);
-            match &bf16 {
-                Some(bf16) => bf16.run(call.cpu, inputs, &|_| [0; 2], &epilogue, [scratch, output]),
-                None => conv.run(call.cpu, inputs, &epilogue, output),
+            let (cpu, memory) = (call.cpu, [scratch, elements_mut(call.outputs[0])]);
+            match &method {
+                Method::Direct => conv.run(cpu, inputs, &epilogue, memory[1]),
+                Method::Bf16(product) => product.run(cpu, inputs, &|_| [0; 2], &epilogue, memory),
+                Method::Winograd(form) => form.run(&conv, cpu, inputs, &epilogue, memory),
+                Method::Strassen(strassen) => {
+                    strassen.convolve(&conv, cpu, inputs, &epilogue, memory)
+                }
             }
         });
         kernel
-            .with_scratch(weights.scratch.saturating_add(rounded_len))
+            .with_scratch(weights.scratch.saturating_add(own_len))
             .with_products(window.output_pixels() * filters, conv.depth())
     }
 
@@ -105,7 +141,10 @@ impl Op for Conv {
         if arithmetic.bf16 && bf16.is_some() {
             return bf16;
         }
-        Some(Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]))
+        let direct =
+            Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]);
+        let form = self.winograd(inputs, &shape).filter(|_| arithmetic.winograd);
+        Some(form.map_or(direct, |form| direct.for_winograd(form)))
     }
 
     fn layouts(&self) -> Layouts {

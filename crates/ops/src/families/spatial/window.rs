@@ -76,6 +76,11 @@ impl Sliding {
         self.dilations.iter().flatten().last().map_or(1, |&dilation| dilation as usize)
     }
 
+    /// Whether it has no stride and no dilation.
+    pub fn is_dense(&self) -> bool {
+        self.strides.iter().chain(&self.dilations).flatten().all(|&step| step == 1)
+    }
+
     /// The window of convolution weights.
     pub fn kernel_of(&self, weights: &Fact) -> Result<Vec<i64>> {
         let sizes = weights.shape.iter().skip(2).map(Dim::known).collect::<Option<Vec<_>>>();
