@@ -12,7 +12,9 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() -> despina::Result<()> {
     // Large enough for the work to be split among threads.
-    for (name, shape) in [("encoder", &[24, 32][..]), ("convnet", &[2, 3, 96, 96])] {
+    for (name, shape) in
+        [("encoder", &[24, 32][..]), ("convnet", &[2, 3, 96, 96]), ("wide", &[2, 16, 20, 20])]
+    {
         let f32 = [(1, true), (2, true), (4, false)].map(|run| (run, Precision::F32));
         let bf16 = [(2, true), (4, false)].map(|run| (run, Precision::Bf16));
         for ((threads, fusion), precision) in f32.into_iter().chain(bf16) {

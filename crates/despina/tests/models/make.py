@@ -1,6 +1,6 @@
-"""Writes the two small models of the Rust tests, with inputs and ONNX Runtime's answers.
+"""Writes the small models of the Rust tests, with inputs and ONNX Runtime's answers.
 
-They are spelt as PyTorch's exporter spells a BERT layer and a ResNet block, with seeded weights.
+Two are spelt as PyTorch's exporter spells a BERT layer and a ResNet block, with seeded weights.
 """
 
 import os
@@ -121,6 +121,24 @@ def convnet(width: int = 12) -> None:
     graph.save("convnet", 17, {"image": (["batch", 3, "height", "width"], image)})
 
 
+def wide() -> None:
+    """Just large enough for Winograd's method, and then Strassen's. Bytes keep the file small."""
+    graph = Graph()
+    node = graph.node
+
+    def kernel(*shape: int) -> str:
+        values = (np.arange(np.prod(shape)) % 17 - 8).astype(np.int8).reshape(shape)
+        graph.weights.append(numpy_helper.from_array(values, f"bytes{shape[0]}"))
+        return node("DequantizeLinear", graph.weights[-1].name, 0.01)
+
+    x = node("Relu", node("Conv", "image", kernel(96, 16, 3, 3), weights(96)))
+    node("GlobalAveragePool", node("Relu", node("Conv", x, kernel(256, 96, 2, 2))))
+
+    image = RANDOM.normal(size=(1, 16, 11, 11)).astype(np.float32)
+    graph.save("wide", 17, {"image": (["batch", 16, "height", "width"], image)})
+
+
 if __name__ == "__main__":
     encoder()
     convnet()
+    wide()

@@ -49,6 +49,8 @@ impl Winograd {
             (Some(..9), Some(..6)) => None,
             (Some(..9), _) => Some(Self::Two),
             (None, _) if is_deep => Some(Self::Two),
+            // Padded to whole chunks, the larger form would take over four times the memory.
+            _ if !channels.is_multiple_of(CHUNK_DEPTH) => Some(Self::Two),
             _ => Some(Self::Four),
         }
     }
