@@ -207,7 +207,9 @@ impl Product<'_> {
     ) -> u32 {
         let (depth, panel_width) = (self.size[1], cpu.isa.panel_width());
         let panel_bytes = depth * packed_width(cpu.isa, columns.len()) * size_of::<f32>();
-        let cached = (1..=Caches::get().second / 2).contains(&panel_bytes);
+        // Every tile reads the whole panel, and a wide one so fast that none of it may spill.
+        let room = Caches::get().second / if panel_width < TILE_COLUMNS { 2 } else { 4 };
+        let cached = (1..=room).contains(&panel_bytes);
         let suits = cached && cpu.hook.is_none() && tiling.heights(tiles).1 >= FEWEST_ROWS;
         let Some(runs) = &suits.then(|| self.left.pattern(depth)).flatten() else { return 0 };
         let (mut tile, mut swept) = (tiles.start, 0);
