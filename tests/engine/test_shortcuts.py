@@ -85,30 +85,36 @@ def test_weights_that_are_inputs_take_no_shortcut(run):
     g = Graph()
     check_plain(run, g, g.Conv(g.input(floats(1, 32, 20, 20)), g.input(floats(32, 32, 3, 3))))
     g = Graph()
-    check_plain(run, g, g.MatMul(g.input(floats(64, 384)), g.input(floats(384, 256))))
+    check_plain(run, g, g.MatMul(g.input(floats(64, 512)), g.input(floats(512, 256))))
 
 
-@pytest.mark.parametrize("channels", [16, 17, 24, 32, 100])
-def test_winograd_takes_at_most_four_times_the_weights(despina_bin, tmp_path, channels):
-    g, weights = Graph(), floats(64, channels, 3, 3)
-    onnx.save(g.model(g.Conv(g.input(floats(1, channels, 40, 40)), weights)), tmp_path / "m.onnx")
-    report = subprocess.check_output([despina_bin, "inspect", tmp_path / "m.onnx", "--json"])
+@pytest.mark.parametrize(("channels", "filters"), [(16, 64), (17, 64), (32, 40), (100, 33)])
+def test_winograd_takes_at_most_four_times_the_weights(
+    run, despina_bin, tmp_path, channels, filters
+):
+    g, weights = Graph(), floats(filters, channels, 3, 3)
+    shared = g.weight(weights)
+    levels = [g.Conv(g.input(floats(1, channels, side, side)), shared) for side in (40, 9, 3)]
+    onnx.save(g.model(*levels), tmp_path / "model.onnx")
+    report = subprocess.check_output([despina_bin, "inspect", tmp_path / "model.onnx", "--json"])
     assert weights.nbytes < json.loads(report)["weight_size"] <= 4 * weights.nbytes
+    flat = g.Concat(*[g.Flatten(level) for level in levels], axis=1)
+    check_shortcut(run, g, flat, "winograd")
 
 
 @pytest.mark.parametrize("rows", [(1, 61), (3, 37), (1, 301)])
 def test_strassen_on_matrices(run, rows):
     g = Graph(20)
-    x = g.input(floats(*rows, 384), ["batch", "tokens", 384])
-    y = g.Gelu(g.Add(g.MatMul(x, floats(384, 416) / 20), floats(416)))
-    check_shortcut(run, g, g.Add(g.MatMul(y, floats(416, 384) / 20), x), "strassen")
+    x = g.input(floats(*rows, 512), ["batch", "tokens", 512])
+    y = g.Gelu(g.Add(g.MatMul(x, floats(512, 544) / 20), floats(544)))
+    check_shortcut(run, g, g.Add(g.MatMul(y, floats(544, 512) / 20), x), "strassen")
 
 
 @pytest.mark.parametrize(
     ("image", "weights", "attributes"),
     [
-        ((2, 128, 99), (260, 128, 3), {"strides": [2]}),
-        ((1, 384, 9, 9), (256, 384, 1, 1), {}),
+        ((2, 192, 99), (260, 192, 3), {"strides": [2]}),
+        ((1, 512, 9, 9), (256, 512, 1, 1), {}),
         ((1, 64, 17, 16), (256, 64, 3, 3), {"strides": [2, 2], "pads": [1] * 4}),
     ],
 )
@@ -120,8 +126,8 @@ def test_strassen_on_convolutions(run, image, weights, attributes):
 
 @pytest.mark.parametrize("stranger", [np.nan, np.inf, 1e30])
 def test_one_item_of_a_batch_cannot_spoil_another(run, stranger):
-    g, items = Graph(), floats(64, 384)
-    product = g.MatMul(g.input(items), weights := floats(384, 256))
+    g, items = Graph(), floats(64, 512)
+    product = g.MatMul(g.input(items), weights := floats(512, 256))
     items[::3, 5] = stranger
     others = np.arange(64) % 3 != 0
     assert distance(run(g, product)[others], items[others].astype(np.float64) @ weights) < TOLERANCE
@@ -131,3 +137,12 @@ def test_one_item_of_a_batch_cannot_spoil_another(run, stranger):
     before = run(g, convolved)
     images[1] = stranger
     np.testing.assert_array_equal(run(g, convolved)[::2], before[::2])
+
+
+@pytest.mark.parametrize(("feature", "factor"), [(1.7e9, 0), (1e6, 1e-6), (1e4, 1e-4), (100, 0.01)])
+def test_a_huge_feature_with_tiny_weights_costs_no_accuracy(run, feature, factor):
+    g, items, weights = Graph(), floats(64, 512), floats(512, 256)
+    items[:, 5] *= feature
+    weights[5] *= factor
+    product = g.MatMul(g.input(items), weights)
+    assert distance(run(g, product), items.astype(np.float64) @ weights) < TOLERANCE

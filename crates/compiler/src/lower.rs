@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use despina_kernels::Packing;
+use despina_kernels::{Packing, Winograd};
 use despina_ops::{Layouts, Materialize, Op, Operand, Operands, Relayout, View};
 use despina_tensor::{ALIGNMENT, DType, Dim, Layout};
 
@@ -156,7 +156,7 @@ impl<T: Target> Lowering<'_, T> {
             (Operand::Planned, _) if fact.value.is_some() => Form::Planned,
             (Operand::Measured, _) if fact.ranked => Form::Planned,
             (Operand::Weights, _) if constant.is_some() => {
-                self.packing(node, index).map_or(PLAIN, Form::Packed)
+                self.packing(node, index).map_or(PLAIN, |packing| self.reusing(value, packing))
             }
             (Operand::Planned | Operand::Weights, _) | (_, Layouts::Plain) => PLAIN,
             (_, Layouts::ChannelsLast) if fact.rank() >= 3 || !fact.ranked => {
@@ -164,6 +164,14 @@ impl<T: Target> Lowering<'_, T> {
             }
             _ => Form::Stored(self.layouts[value.0]),
         }
+    }
+
+    /// Either of Winograd's forms serves images of any size, so shared weights are stored in one.
+    fn reusing(&self, value: ValueId, packing: Packing) -> Form {
+        let forms =
+            [Winograd::Four, Winograd::Two].map(|form| Form::Packed(packing.for_winograd(form)));
+        let stored = forms.into_iter().find(|&form| self.slots.contains_key(&(value, form)));
+        stored.filter(|_| packing.winograd().is_some()).unwrap_or(Form::Packed(packing))
     }
 
     /// Beside an input of unknown rank, weights are packed if every rank packs them alike.

@@ -1,38 +1,27 @@
-//! The sizes of one core's caches. They choose block sizes, and so change no bit and no size.
+//! The size of the cache that blocks are cut to. It changes no bit, and no size of memory.
 
 use std::fs::read_to_string;
+use std::num::NonZero;
 
-use once_cell::race::OnceBox;
+use once_cell::race::OnceNonZeroUsize;
 
-/// In bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Caches {
-    pub first: usize,
-    pub second: usize,
+/// For a system that does not say.
+const USUAL: NonZero<usize> = NonZero::new(1 << 20).unwrap();
+
+/// The bytes of one core's second-level cache. Only the first call allocates, and the making of an
+/// [`Isa`](crate::Isa) is one.
+pub(crate) fn second_level() -> usize {
+    static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    SIZE.get_or_init(|| reported().unwrap_or(USUAL)).get()
 }
 
-impl Caches {
-    /// For a system that does not say.
-    const USUAL: Self = Self { first: 32 << 10, second: 1 << 20 };
-
-    /// Only the first call allocates, and the making of an [`Isa`](crate::Isa) is one.
-    pub fn get() -> Self {
-        static CACHES: OnceBox<Caches> = OnceBox::new();
-        *CACHES.get_or_init(|| {
-            let first = reported("1").unwrap_or(Self::USUAL.first);
-            Box::new(Self { first, second: reported("2").unwrap_or(Self::USUAL.second) })
-        })
-    }
-}
-
-/// What Linux says of the cache for data at a level.
-fn reported(level: &str) -> Option<usize> {
+/// What Linux says.
+fn reported() -> Option<NonZero<usize>> {
     (0..4).find_map(|index| {
         let read = |name: &str| {
             read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok()
         };
-        let is_wanted = read("level")?.trim() == level && read("type")?.trim() != "Instruction";
-        let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
-        (is_wanted && kibibytes > 0).then(|| kibibytes << 10)
+        read("level").filter(|level| level.trim() == "2")?;
+        NonZero::new(read("size")?.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
     })
 }

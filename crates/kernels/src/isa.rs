@@ -63,7 +63,7 @@ impl Isa {
     /// Every instruction set that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         // Read now, since a running kernel may not allocate.
-        crate::caches::Caches::get();
+        crate::caches::second_level();
         let tokens = [
             #[cfg(target_arch = "x86_64")]
             crate::simd::Avx512::detect().map(Token::Avx512),

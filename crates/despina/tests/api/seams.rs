@@ -95,7 +95,7 @@ impl TileHook for Census {
 fn the_tile_hook_sees_every_product_on_every_instruction_set() {
     let encoder = [2 * 19 * (5 * 24 + 70), 2 * 2 * 19 * 19, 2 * 19 * 24];
     let convnet = [2 * (12 * (11 * 9 + 2 * 6 * 5) + 10), 0, 0];
-    let wide = [9 * 9 * 96 + 8 * 8 * 256, 0, 0];
+    let wide = [9 * 9 * 128 + 8 * 8 * 256, 0, 0];
     for (name, sums) in [("encoder", encoder), ("convnet", convnet), ("wide", wide)] {
         let (source, _retained, _) =
             despina_compiler::open(&path(&format!("{name}.onnx")), &Settings::default()).unwrap();

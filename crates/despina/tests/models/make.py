@@ -131,8 +131,8 @@ def wide() -> None:
         graph.weights.append(numpy_helper.from_array(values, f"bytes{shape[0]}"))
         return node("DequantizeLinear", graph.weights[-1].name, 0.01)
 
-    x = node("Relu", node("Conv", "image", kernel(96, 16, 3, 3), weights(96)))
-    node("GlobalAveragePool", node("Relu", node("Conv", x, kernel(256, 96, 2, 2))))
+    x = node("Relu", node("Conv", "image", kernel(128, 16, 3, 3), weights(128)))
+    node("GlobalAveragePool", node("Relu", node("Conv", x, kernel(256, 128, 2, 2))))
 
     image = RANDOM.normal(size=(1, 16, 11, 11)).astype(np.float32)
     graph.save("wide", 17, {"image": (["batch", 16, "height", "width"], image)})

@@ -13,7 +13,7 @@ use super::sweep::{FEWEST_ROWS, RunPattern, Sweep};
 use super::tiling::Tiling;
 use super::{DEPTH_BLOCK, Epilogue, LEAD, Matrix, Stage, Sums, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::Cpu;
-use crate::caches::Caches;
+use crate::caches;
 use crate::threads::Disjoint;
 
 /// The tiles of one task, which share each block of weights.
@@ -162,7 +162,8 @@ impl Product<'_> {
             return;
         }
 
-        let passes = depth.div_ceil(DEPTH_BLOCK).max(1);
+        let cached = caches::second_level() / 4 / (TILE_COLUMNS * size_of::<f32>());
+        let passes = depth.div_ceil(cached.clamp(DEPTH_BLOCK / 4, DEPTH_BLOCK)).max(1);
         let pass_depth = depth.div_ceil(passes).next_multiple_of(16);
         let (mut one, mut all);
         let sums: &mut [Sums] = if passes == 1 {
@@ -208,7 +209,7 @@ impl Product<'_> {
         let (depth, panel_width) = (self.size[1], cpu.isa.panel_width());
         let panel_bytes = depth * packed_width(cpu.isa, columns.len()) * size_of::<f32>();
         // Every tile reads the whole panel, and a wide one so fast that none of it may spill.
-        let room = Caches::get().second / if panel_width < TILE_COLUMNS { 2 } else { 4 };
+        let room = caches::second_level() / if panel_width < TILE_COLUMNS { 2 } else { 4 };
         let cached = (1..=room).contains(&panel_bytes);
         let suits = cached && cpu.hook.is_none() && tiling.heights(tiles).1 >= FEWEST_ROWS;
         let Some(runs) = &suits.then(|| self.left.pattern(depth)).flatten() else { return 0 };

@@ -41,7 +41,7 @@ pub use winograd::Winograd;
 pub(crate) const TILE_ROWS: usize = 6;
 /// A multiple of every instruction set's panel width.
 pub(crate) const TILE_COLUMNS: usize = 64;
-/// The depth summed in one pass. That much of a tile's weights stays in the second-level cache.
+/// The most depth that is summed in one pass, however large the cache.
 const DEPTH_BLOCK: usize = 512;
 /// Weights are fetched at least this many elements before their use.
 const LEAD: usize = 4096;

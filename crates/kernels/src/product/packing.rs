@@ -3,6 +3,7 @@
 //! A packed matrix is a sequence of panels, each of them all the depth of a few columns, row by
 //! row. The last panel may be narrower, and is padded with zeros to whole vectors.
 
+use super::strassen::survey;
 use super::winograd::{Winograd, WinogradWeights};
 use crate::bf16::PairedPanel;
 use crate::integer::Quads;
@@ -32,6 +33,8 @@ pub struct Packing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Element {
     Float,
+    /// One matrix of floats, and after it the [`survey`] of each column.
+    Surveyed,
     /// Floats, transformed as [`WinogradWeights`] are.
     Points(Winograd),
     /// Two to a word, in the form of a [`PairedPanel`].
@@ -86,6 +89,20 @@ impl Packing {
 
     pub fn is_bf16(&self) -> bool {
         matches!(self.element, Element::Bf16 { .. })
+    }
+
+    /// The depth and the columns, and the steps of depth in a run, if it is one matrix of floats.
+    pub(super) fn as_one_matrix(&self) -> Option<([usize; 2], usize)> {
+        let is_one = self.matrices == 1 && self.element == Element::Float;
+        is_one.then(|| ([self.depth(), self.columns()], self.depth[1].0))
+    }
+
+    pub(super) fn surveyed(self) -> Self {
+        Self { element: Element::Surveyed, ..self }
+    }
+
+    pub fn is_surveyed(&self) -> bool {
+        self.element == Element::Surveyed
     }
 
     /// The same filters, which are of one group and 3 by 3, for Winograd's convolution.
@@ -146,7 +163,9 @@ impl Packing {
 
     /// The elements of all the packed matrices.
     pub fn packed_len(&self, isa: Isa) -> usize {
-        let plain = || self.matrices.saturating_mul(self.matrix_len(isa));
+        let notes =
+            if self.is_surveyed() { self.columns().next_multiple_of(isa.lanes()) } else { 0 };
+        let plain = || self.matrices.saturating_mul(self.matrix_len(isa)).saturating_add(notes);
         self.points().map_or_else(plain, |points| points.packed_len(isa))
     }
 
@@ -174,6 +193,10 @@ impl Packing {
                 packed.slice(matrix * self.matrix_len(isa) + column * words, width * words)
             };
             self.pack_panel(isa, &source[matrix * depth * columns..], column, width, panel);
+            if self.is_surveyed() {
+                // SAFETY: so it has its columns' notes.
+                survey(isa, panel, unsafe { packed.slice(self.matrix_len(isa) + column, width) });
+            }
         });
     }
 

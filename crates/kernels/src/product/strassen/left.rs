@@ -8,7 +8,7 @@ use crate::Isa;
 use crate::isa::dispatch;
 use crate::product::staged::{CHUNK_DEPTH, CHUNK_LEN};
 use crate::product::{TILE_ROWS, ZEROS};
-use crate::simd::{Simd, Vector};
+use crate::simd::{Interleaved, Simd, Vector};
 
 /// For each tile, the factors that undo the scaling of its rows, in a cache line of their own.
 pub(super) const SCALES: usize = 16;
@@ -30,25 +30,28 @@ impl Block<'_> {
         })
     }
 
-    /// The power of two that brings a row near 1, and its inverse. A row of zeros gets zeros.
+    /// The power of two that brings a row's length near 1, and its inverse. A row of zeros gets zeros.
     #[inline(always)]
     fn factors<S: Simd>(&self, simd: S, row: usize) -> [f32; 2] {
-        let (mut peaks, mut at, depth) = ([simd.splat(0.0); 2], 0, self.product.size[1]);
+        let (wide, mut at, depth) = (Interleaved(simd), 0, self.product.size[1]);
+        let (mut peak, mut squares) = (wide.splat(0.0), wide.splat(0.0));
         while at < depth {
             let run = self.product.left.run(row, at..depth);
-            for chunk in run.as_chunks::<CHUNK_DEPTH>().0 {
-                for (index, values) in chunk.chunks_exact(S::LANES).enumerate() {
-                    peaks[index % 2] = peaks[index % 2].max(simd.load(values).abs());
-                }
-                peaks.swap(0, usize::from(S::LANES == CHUNK_DEPTH));
-            }
+            wide.each(
+                run.len(),
+                #[inline(always)]
+                |at| {
+                    let values = wide.load(&run[at]);
+                    (peak, squares) = (peak.max(values.abs()), values.mul_add(values, squares));
+                },
+            );
             at += run.len();
         }
-        match peaks[0].max(peaks[1]).largest().to_bits() >> 23 {
+        let squares = squares.sum();
+        let size = if squares.is_normal() { squares.sqrt() } else { peak.largest() };
+        match (size.to_bits() >> 23).min(253) {
             0 => [0.0; 2],
-            exponent => {
-                [254 - exponent.min(253), exponent.min(253)].map(|e| f32::from_bits(e << 23))
-            }
+            exponent => [f32::from_bits((254 - exponent) << 23), f32::from_bits(exponent << 23)],
         }
     }
 

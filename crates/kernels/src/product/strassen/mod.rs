@@ -3,20 +3,25 @@
 //! A tile pairs its upper rows with its lower, a strip pairs two panels, and the depth is cut in
 //! the middle. The left operand's sums are staged. The weights' sums are made on the way by the
 //! first tile that needs them, so the weights are those of the plain product. That one also takes
-//! over wherever a sum is not finite, so that a NaN reaches no row or column that it should not.
+//! over wherever a sum is not finite, or would lose accuracy.
 
+mod combine;
 mod left;
 mod strip;
+mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+pub(super) use self::survey::survey;
 use super::blocks::{Blocks, Task};
 use super::staged::{CHUNK_DEPTH, CHUNK_LEN};
 use super::tiling::{Tiling, share};
-use super::{Convolution, Epilogue, Left, Matrix, MatrixProduct, Product, Stage, TILE_ROWS};
-use crate::caches::Caches;
+use super::{
+    Convolution, Epilogue, Left, Matrix, MatrixProduct, Packing, Product, Stage, TILE_ROWS,
+};
+use crate::caches;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
 
@@ -26,7 +31,7 @@ const BLOCK_TILES: usize = 24;
 /// The most depth that is summed in one pass.
 const PASS_DEPTH: usize = 384;
 /// With fewer rows, depth or columns, the extra sums cost about what the eighth product would.
-const SMALLEST: [usize; 3] = [60, 384, 256];
+const SMALLEST: [usize; 3] = [60, 512, 256];
 /// Staging a block takes about a fiftieth of the time of this many of its columns.
 const COLUMNS_PER_STAGING: usize = 512;
 /// Bounds a thread's staged operand to 16 MiB.
@@ -55,6 +60,13 @@ impl Strassen {
 
     pub fn for_convolution(conv: &Convolution) -> Option<Self> {
         Self::suiting(conv.size(), conv.window.channels).filter(|_| conv.groups == 1)
+    }
+
+    /// The form that the weights must have, if enough rows would make their product suit. The plain
+    /// product can read it too.
+    pub fn packing(plain: Packing) -> Option<Packing> {
+        let ([depth, columns], run) = plain.as_one_matrix()?;
+        Self::suiting([usize::MAX, depth, columns], run).map(|_| plain.surveyed())
     }
 
     /// `run` steps of depth are adjacent in the left operand.
@@ -144,7 +156,7 @@ impl Strassen {
 
 /// A pass's weights, and the next pass's, leave most of the second-level cache to the left operand.
 fn pass_depth(width: usize) -> usize {
-    (Caches::get().second / 8 / (width * size_of::<f32>())).clamp(PASS_DEPTH / 3, PASS_DEPTH)
+    (caches::second_level() / 8 / (width * size_of::<f32>())).clamp(PASS_DEPTH / 3, PASS_DEPTH)
 }
 
 impl Block<'_> {

@@ -1,6 +1,8 @@
-//! The seven products of some tiles and two panels, and the four sums that they give.
+//! The seven products of some tiles and two panels.
 
+use super::combine::combine;
 use super::left::SCALES;
+use super::survey::are_alike;
 use super::{Block, PASS_DEPTH, PRODUCTS};
 use crate::isa::dispatch;
 use crate::product::TILE_ROWS;
@@ -8,7 +10,6 @@ use crate::product::epilogue::Target;
 use crate::product::finish::Finish;
 use crate::product::staged::{CHUNK_DEPTH, Right, Stack};
 use crate::product::tiling::share;
-use crate::simd::{Simd, Vector};
 use crate::{Cpu, Isa};
 
 /// A quarter of a strip's weights: its half of the depth, and its panel.
@@ -52,7 +53,9 @@ impl Block<'_> {
         let (Self { product, tiles, .. }, width) = (self, cpu.isa.panel_width());
         let columns = column..product.size[2].min(column + 2 * width);
         let rows = self.rows(tiles.start).start..self.rows(tiles.end - 1).end;
-        if columns.len() < 2 * width {
+        let magnitudes =
+            &product.packed[product.size[1] * product.size[2].next_multiple_of(cpu.isa.lanes())..];
+        if columns.len() < 2 * width || !are_alike(&magnitudes[columns.clone()]) {
             // SAFETY: the caller has this part.
             return unsafe { product.compute_part(cpu, rows, columns) };
         }
@@ -120,54 +123,4 @@ impl Block<'_> {
             }
         }
     }
-}
-
-/// Stores a tile's sums through `finish`, and says whether they were all finite.
-///
-/// # Safety
-/// Nothing else may be using the target's elements.
-#[inline(always)]
-unsafe fn combine<S: Simd>(
-    simd: S,
-    (products, stride): (&[f32], usize),
-    scales: &[f32],
-    finish: &Finish,
-    target: &Target,
-) -> bool {
-    let (width, Target { rows, columns, .. }) = (S::PANEL_VECTORS * S::LANES, target);
-    let pairs = rows.len().div_ceil(2);
-    assert!((PRODUCTS - 1) * stride + pairs * width <= products.len());
-    let (finish, mut total) =
-        (finish.columns(simd, columns.start..columns.start + 2 * width), simd.splat(0.0));
-    for pair in 0..pairs {
-        // SAFETY: the caller has these rows.
-        let mut upper = unsafe { finish.row(target, rows.start + pair) };
-        let has_lower = pair + pairs < rows.len();
-        // SAFETY: as above.
-        let mut lower = has_lower.then(
-            #[inline(always)]
-            || unsafe { finish.row(target, rows.start + pair + pairs) },
-        );
-        let factors = [simd.splat(scales[pair]), simd.splat(scales[pair + pairs])];
-        for vector in 0..S::PANEL_VECTORS {
-            let at = vector * S::LANES;
-            let mut m = [total; PRODUCTS];
-            for (product, m) in m.iter_mut().enumerate() {
-                // SAFETY: the assertion covers the last pair of the last product.
-                *m = unsafe {
-                    simd.read(products.as_ptr().add(product * stride + pair * width + at))
-                };
-            }
-            let [m2, m4, m7, m5, m1, m3, m6] = m;
-            let (c11, c22) = ((m1 + m4) + (m7 - m5), (m1 - m2) + (m3 + m6));
-            total = total + (c11 + c22);
-            upper.store(at, c11 * factors[0]);
-            upper.store(width + at, (m3 + m5) * factors[0]);
-            if let Some(lower) = &mut lower {
-                lower.store(at, (m2 + m4) * factors[1]);
-                lower.store(width + at, c22 * factors[1]);
-            }
-        }
-    }
-    total.sum().is_finite()
 }

@@ -16,7 +16,7 @@ fn multiply(
     epilogue: &Epilogue,
 ) -> Vec<f32> {
     let (strassen, [rows, depth, columns]) = (Strassen(size), size);
-    let right = packed(cpu, Packing::matrices(1, depth, columns, false), right);
+    let right = packed(cpu, Packing::matrices(1, depth, columns, false).surveyed(), right);
     let mut scratch = vec![f32::NAN; strassen.scratch_len(cpu.isa, cpu.team.threads())];
     guarded(rows * columns, |out| {
         strassen.multiply(cpu, [left, &right], epilogue, [&mut scratch, out])
@@ -98,6 +98,52 @@ fn what_is_not_finite_reaches_only_its_own_row_or_column() {
     });
 }
 
+/// Each sum by itself, relative to its own terms, as a plain sum is accurate.
+fn assert_sums_close(size: [usize; 3], operands: [&[f32]; 2]) {
+    let [left, right] = operands.map(|values| Vec::from_iter(values.iter().map(|x| x.abs())));
+    let (want, bounds) = (sums(size, operands), sums(size, [&left, &right]));
+    same_at_any_thread_count(|cpu| {
+        let got = multiply(cpu, size, operands, &Epilogue::default());
+        for (at, ((&got, want), bound)) in got.iter().zip(&want).zip(&bounds).enumerate() {
+            assert!((f64::from(got) - want).abs() <= 1e-5 * bound, "{got} for {want} at {at}");
+        }
+        got
+    });
+}
+
+#[test]
+fn features_and_columns_of_very_different_sizes_lose_no_accuracy() {
+    let size @ [rows, depth, columns] = [36, 64, 256];
+    let scale = |values: &mut [f32], factor: f32, chosen: &dyn Fn(usize) -> bool| {
+        values.iter_mut().enumerate().filter(|(at, _)| chosen(*at)).for_each(|(_, x)| *x *= factor)
+    };
+    // A huge feature, whose weights are tiny or zero in all the columns or in some.
+    for (feature, weights, every) in
+        [(1.7e9, 0.0, 1), (1e4, 1e-4, 1), (1e6, 1e-6, 1), (1e9, 0.0, 7)]
+    {
+        let (mut left, mut right) = (random(rows * depth), random(depth * columns));
+        scale(&mut left, feature, &|at| at % depth == 5);
+        scale(&mut right, weights, &|at| at / columns == 5 && at % every == 0);
+        if every > 1 {
+            right[5 * columns..][..columns]
+                .iter_mut()
+                .for_each(|x| *x = x.ceil() - f32::from(*x < 0.0));
+            left.iter_mut().skip(5).step_by(depth).for_each(|x| *x = feature.copysign(*x));
+        }
+        assert_sums_close(size, [&left, &right]);
+    }
+    for factor in [0.0, 1e-3, 1e5] {
+        let mut right = random(depth * columns);
+        scale(&mut right, factor, &|at| at % columns == 131);
+        assert_sums_close(size, [&random(rows * depth), &right]);
+    }
+    // A bank of narrow filters, over a spectrum that spans many decades.
+    let spectrum = Vec::from_iter(random(rows * depth).iter().map(|x| (12.0 * x).exp()));
+    let mut bank = vec![1.0; depth * columns];
+    scale(&mut bank, 0.0, &|at| (at / columns).abs_diff(at % columns / 4) > 1);
+    assert_sums_close(size, [&spectrum, &bank]);
+}
+
 /// Records each sum, and adds to it.
 struct Spy(Mutex<Vec<(usize, usize, f32)>>, f32);
 
@@ -153,7 +199,8 @@ fn convolutions_match_the_direct_ones() {
         let [input, weights] = [window.input_pixels() * channels, conv.depth() * 130].map(random);
         let (strassen, len) = (Strassen(conv.size()), window.output_pixels() * 130);
         same_at_any_thread_count(|cpu| {
-            let (weights, epilogue) = (packed(cpu, conv.packing(), &weights), Epilogue::default());
+            let (weights, epilogue) =
+                (packed(cpu, conv.packing().surveyed(), &weights), Epilogue::default());
             let direct = guarded(len, |out| conv.run(cpu, [&input, &weights], &epilogue, out));
             let mut scratch = vec![f32::NAN; strassen.scratch_len(cpu.isa, cpu.team.threads())];
             let got = guarded(len, |out| {
@@ -170,7 +217,7 @@ fn only_large_products_of_even_depth_suit() {
     let suits = |matrices, rows, depth, columns| {
         Strassen::for_matrices(&MatrixProduct { matrices, rows, depth, columns }).is_some()
     };
-    assert!(suits(1, 128, 384, 384) && suits(1, 197, 768, 50257));
-    assert!(!suits(1, 16, 384, 384) && !suits(1, 3000, 257, 512) && !suits(1, 3000, 512, 80));
-    assert!(!suits(2, 128, 384, 384));
+    assert!(suits(1, 128, 1536, 384) && suits(1, 197, 768, 50257));
+    assert!(!suits(1, 16, 768, 768) && !suits(1, 3000, 513, 512) && !suits(1, 3000, 512, 80));
+    assert!(!suits(2, 128, 768, 768));
 }

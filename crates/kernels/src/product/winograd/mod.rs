@@ -20,13 +20,16 @@ use super::packing::packed_width;
 use super::staged::{CHUNK_DEPTH, CHUNK_LEN, Right, Stack};
 use super::tiling::Tiling;
 use super::{Convolution, Epilogue, LEAD, TILE_COLUMNS, TILE_ROWS};
-use crate::caches::Caches;
+use crate::caches;
 use crate::isa::dispatch;
+use crate::simd::MAX_LANES;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
 
 /// The most tiles that share one reading of the weights.
 const BLOCK_TILES: usize = 9;
+/// Weights take at most this many times their own memory.
+const MAX_GROWTH: usize = 4;
 
 /// The side of the squares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,20 +42,16 @@ impl Winograd {
     /// The form for a convolution of one group with 3 by 3 windows, and no stride or dilation, if
     /// one is faster than the direct. `pixels` are those of one output image, if they are known.
     pub fn suiting(channels: usize, filters: usize, pixels: Option<[usize; 2]>) -> Option<Self> {
-        let squares =
-            |side| pixels.map(|[rows, columns]| rows.div_ceil(side) * columns.div_ceil(side));
         // With few squares the time goes to reading the weights, which a larger square has more of.
         // Networks have their most channels where their images are smallest.
-        let is_deep = channels * filters > 384 * 384;
-        match (squares(4), squares(2)) {
-            _ if channels < 16 || filters < 16 || channels * filters < 512 => None,
-            (Some(..9), Some(..6)) => None,
-            (Some(..9), _) => Some(Self::Two),
-            (None, _) if is_deep => Some(Self::Two),
-            // Padded to whole chunks, the larger form would take over four times the memory.
-            _ if !channels.is_multiple_of(CHUNK_DEPTH) => Some(Self::Two),
-            _ => Some(Self::Four),
-        }
+        let has_few_squares = match pixels {
+            Some([rows, columns]) => rows.div_ceil(4).saturating_mul(columns.div_ceil(4)) < 9,
+            None => channels * filters > 384 * 384,
+        };
+        let padded = channels.next_multiple_of(CHUNK_DEPTH) * filters.next_multiple_of(MAX_LANES);
+        let fits = |form: &Self| form.points() * padded <= MAX_GROWTH * 9 * channels * filters;
+        let mut forms = [Self::Four, Self::Two].into_iter().skip(usize::from(has_few_squares));
+        forms.find(fits).filter(|_| channels.min(filters) >= 16 && channels * filters >= 512)
     }
 
     fn points(self) -> usize {
@@ -124,7 +123,7 @@ impl Layout {
     /// As many tiles as the second-level cache holds, and enough to hide the reading of the weights.
     fn block_tiles(&self) -> usize {
         let tile = self.points * self.chunks * CHUNK_LEN * size_of::<f32>();
-        let cached = Caches::get().second / 2 / tile;
+        let cached = caches::second_level() / 2 / tile;
         if cached >= 3 { cached.min(BLOCK_TILES) } else { BLOCK_TILES }
     }
 }

@@ -6,7 +6,7 @@ use despina_kernels::{
 use despina_tensor::shape::{broadcast_strides, offset, strides};
 use despina_tensor::{DType, Dim, Result, ensure};
 
-use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen};
+use super::weights::{BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen, without_shortcuts};
 use crate::fact::{broadcast, expect_broadcast_to, expect_shape};
 use crate::{Fact, Host, Kernel, Op, Operand, Operands, Site, elements_mut};
 
@@ -108,11 +108,12 @@ impl Op for MatMul {
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let MatMulGeometry { size, batch, transpose, spread } = self.geometry(site);
         let MatrixProduct { matrices, rows, depth, columns } = size;
-        let packing = self.packing(WEIGHTS, site.inputs, host.arithmetic).expect("concrete");
+        let packing =
+            self.packing(WEIGHTS, site.inputs, without_shortcuts(host)).expect("concrete");
         let weights = Weights::new(site, host, packing);
         let left_count = site.inputs[0].count().expect("concrete");
         let bf16 = packing.is_bf16().then(|| Bf16Product::matrices(size, left_count));
-        let strassen = Strassen::for_matrices(&size).filter(|_| allows_strassen(site, host));
+        let strassen = Strassen::for_matrices(&size).filter(|_| allows_strassen(site));
         let own_len = match (&bf16, strassen) {
             (Some(bf16), _) => bf16.scratch_len(host.isa),
             (_, Some(strassen)) => strassen.scratch_len(host.isa, host.threads),
@@ -178,8 +179,9 @@ impl Op for MatMul {
         let [matrices, columns, depth] = self.stacks(&inputs)[1].sizes()?;
         let transposed = self.transposed[1];
         let bf16 = Bf16Product::matrix_packing(matrices, depth, columns, transposed);
-        bf16.filter(|_| arithmetic.bf16)
-            .or(Some(Packing::matrices(matrices, depth, columns, transposed)))
+        let plain = Packing::matrices(matrices, depth, columns, transposed);
+        let surveyed = Strassen::packing(plain).filter(|_| arithmetic.strassen);
+        bf16.filter(|_| arithmetic.bf16).or(surveyed).or(Some(plain))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What matrix products and convolutions share: the places of their inputs, and packing.
 
-use despina_kernels::{Cpu, Packing};
+use despina_kernels::{Arithmetic, Cpu, Packing};
 
 use crate::{Host, Inputs, Site};
 
@@ -30,7 +30,12 @@ impl Weights {
     }
 }
 
-/// A product of two computed tensors may be a selection or a count, which plain sums keep exact.
-pub(crate) fn allows_strassen(site: &Site, host: Host) -> bool {
-    host.arithmetic.strassen && site.packed.is_some()
+/// Only constants are worth the preparing that Strassen's method needs.
+pub(crate) fn allows_strassen(site: &Site) -> bool {
+    site.packed.is_some_and(|packing| packing.is_surveyed())
+}
+
+/// The arithmetic for weights that are packed on every run.
+pub(crate) fn without_shortcuts(host: Host) -> Arithmetic {
+    Arithmetic { bf16: host.arithmetic.bf16, ..Arithmetic::PLAIN }
 }

@@ -8,7 +8,9 @@ use despina_tensor::{DType, Result, ensure};
 use super::window::Sliding;
 use crate::BatchNorm;
 use crate::fact::expect_shape;
-use crate::families::products::weights::{BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen};
+use crate::families::products::weights::{
+    BIAS, RESIDUAL, WEIGHTS, Weights, allows_strassen, without_shortcuts,
+};
 use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site, elements_mut};
 
 #[derive(Clone, Debug)]
@@ -91,12 +93,11 @@ impl Op for Conv {
 
     fn prepare(&self, site: &Site, host: Host) -> Kernel {
         let conv @ Convolution { window, filters, .. } = self.geometry(site);
-        // Transforming the weights on every run would cost more than Winograd's method saves.
-        let at_run = Arithmetic { winograd: false, ..host.arithmetic };
-        let packing = site.packed.or_else(|| self.packing(WEIGHTS, site.inputs, at_run));
+        let packing =
+            site.packed.or_else(|| self.packing(WEIGHTS, site.inputs, without_shortcuts(host)));
         let packing = packing.expect("concrete");
         let (weights, activation) = (Weights::new(site, host, packing), self.activation);
-        let strassen = Strassen::for_convolution(&conv).filter(|_| allows_strassen(site, host));
+        let strassen = Strassen::for_convolution(&conv).filter(|_| allows_strassen(site));
         let method = match (packing.winograd(), strassen) {
             _ if packing.is_bf16() => Method::Bf16(Bf16Product::convolution(&conv)),
             (Some(form), _) => Method::Winograd(form),
@@ -144,7 +145,8 @@ impl Op for Conv {
         let direct =
             Convolution::packing_of(groups, [shape[0], shape[1], shape[2..].iter().product()]);
         let form = self.winograd(inputs, &shape).filter(|_| arithmetic.winograd);
-        Some(form.map_or(direct, |form| direct.for_winograd(form)))
+        let surveyed = Strassen::packing(direct).filter(|_| arithmetic.strassen);
+        form.map(|form| direct.for_winograd(form)).or(surveyed).or(Some(direct))
     }
 
     fn layouts(&self) -> Layouts {
