@@ -12,6 +12,7 @@ mod layer_norm;
 mod matcher;
 mod quantized;
 mod rewriter;
+mod rows;
 
 use despina_ops::Cast;
 
@@ -98,7 +99,9 @@ fn fuse(mut graph: Graph) -> Graph {
     graph.for_each_body(&fuse);
     graph = swept(graph, &[ONTO_INTEGERS]);
     dequantized::compute_at_load(&mut graph);
-    swept(graph, SWEEPS)
+    graph = swept(graph, SWEEPS);
+    rows::compute_only_picked(&mut graph);
+    graph
 }
 
 fn swept(graph: Graph, sweeps: &[&[Fusion]]) -> Graph {

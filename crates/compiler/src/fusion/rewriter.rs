@@ -56,7 +56,7 @@ impl Rewriter {
 
     pub fn sweep(&mut self, fusions: &[Fusion]) {
         for last in 0..self.graph.nodes.len() {
-            if self.removed[last] || !self.is_regular(&self.graph.nodes[last]) {
+            if self.removed[last] || !self.graph.is_regular(&self.graph.nodes[last]) {
                 continue;
             }
             for fusion in fusions {
@@ -77,7 +77,7 @@ impl Rewriter {
         }
         let old =
             Vec::from_iter(inner.iter().chain([&last]).map(|&index| &self.graph.nodes[index]));
-        if !old.iter().all(|node| self.is_regular(node))
+        if !old.iter().all(|node| self.graph.is_regular(node))
             || !self.is_self_contained(&old, &patch)
             || !self.gives_same_outputs(&self.graph.nodes[last], &patch)
         {
@@ -92,13 +92,6 @@ impl Rewriter {
             (patch, self.graph.nodes[last].outputs.clone());
         self.graph.nodes[last] = Node { op, label, inputs, outputs, origins, bodies: Vec::new() };
         inner.into_iter().for_each(|index| self.removed[index] = true);
-    }
-
-    /// Patterns reason from shapes, so they must not take a node whose shapes only a run can tell.
-    fn is_regular(&self, node: &Node) -> bool {
-        node.bodies.is_empty()
-            && node.inputs.iter().flatten().all(|&input| self.graph[input].fact.is_shaped())
-            && node.outputs.iter().all(|&output| self.graph[output].is_foreseen())
     }
 
     /// Whether nothing else needs the values in the middle of the pattern.
@@ -126,5 +119,14 @@ impl Rewriter {
         let mut removed = self.removed.into_iter();
         self.graph.nodes.retain(|_| removed.next() == Some(false));
         self.graph
+    }
+}
+
+impl Graph {
+    /// Patterns reason from shapes, so they must not take a node whose shapes only a run can tell.
+    pub(super) fn is_regular(&self, node: &Node) -> bool {
+        node.bodies.is_empty()
+            && node.inputs.iter().flatten().all(|&input| self[input].fact.is_shaped())
+            && node.outputs.iter().all(|&output| self[output].is_foreseen())
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn stray(OutOfRange { index, size }: OutOfRange) -> Error {
 
 #[derive(Debug)]
 pub struct Gather {
-    axis: i64,
+    pub(super) axis: i64,
 }
 
 impl Gather {

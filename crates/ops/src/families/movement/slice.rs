@@ -11,10 +11,10 @@ use crate::{Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site};
 pub struct Slice;
 
 /// What a slice takes along one axis.
-struct Stretch {
-    start: Dim,
-    len: Dim,
-    step: i64,
+pub(super) struct Stretch {
+    pub start: Dim,
+    pub len: Dim,
+    pub step: i64,
 }
 
 impl Slice {
@@ -62,7 +62,7 @@ impl Slice {
 }
 
 impl Stretch {
-    fn new(size: &Dim, bounds: [&Dim; 2], step: i64) -> Self {
+    pub fn new(size: &Dim, bounds: [&Dim; 2], step: i64) -> Self {
         let zero = Dim::from(0);
         let [start, end] = bounds.map(|bound| {
             // 1 if the bound is negative, and so counts from the end; otherwise 0.

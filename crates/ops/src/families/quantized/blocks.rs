@@ -83,7 +83,7 @@ impl Op for BlockRecords {
 }
 
 #[derive(Debug)]
-struct BlockMatMul {
+pub struct BlockMatMul {
     weights: BlockWeights,
     coarse: bool,
 }

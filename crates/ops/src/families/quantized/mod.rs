@@ -13,7 +13,7 @@ mod product;
 use despina_tensor::DType;
 
 use crate::registry::{ANY, MICROSOFT, Operator, kernel};
-pub use blocks::BlockRecords;
+pub use blocks::{BlockMatMul, BlockRecords};
 pub use elementwise::QuantizedElementwise;
 pub use gguf::DequantizePacked;
 pub use linear::{Dequantize, Quantize};
