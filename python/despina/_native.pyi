@@ -40,6 +40,7 @@ class Session:
         threads: int,
         precision: str | None,
         fusion: bool,
+        skip_padding: bool,
         axis_sizes: dict[str, int],
         seed: int | None,
     ) -> Session: ...

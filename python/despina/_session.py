@@ -35,6 +35,7 @@ class InferenceSession:
         *,
         threads: int | None = None,
         precision: str | None = None,
+        skip_padding: bool = False,
         check: None = None,
         disabled_optimizers: object = None,
         enable_fallback: bool = True,
@@ -43,6 +44,7 @@ class InferenceSession:
 
         `threads` wins over `sess_options.intra_op_num_threads`, and that over DESPINA_THREADS.
         `precision` is "f32" or "bf16"; by default an `.om` file's own, and otherwise "f32".
+        With `skip_padding`, the outputs' rows for padded tokens are not computed, and mean nothing.
         `provider_options`, `disabled_optimizers` and `enable_fallback` have no effect.
         """
         options = SessionOptions() if sess_options is None else sess_options
@@ -60,6 +62,7 @@ class InferenceSession:
             threads=max(options.intra_op_num_threads, 0) if threads is None else threads,
             precision=precision,
             fusion=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            skip_padding=bool(skip_padding),
             axis_sizes=options._axis_sizes,
             seed=default_seed(),
         )

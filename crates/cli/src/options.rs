@@ -80,6 +80,10 @@ pub struct SessionArgs {
     #[arg(long, help_heading = "Engine")]
     no_fusion: bool,
 
+    /// Leave out padded tokens, whose rows in the outputs then mean nothing
+    #[arg(long, conflicts_with = "no_fusion", help_heading = "Engine")]
+    skip_padding: bool,
+
     /// Make random operators give the same numbers each time
     #[arg(long, value_name = "NUMBER", help_heading = "Engine")]
     seed: Option<u64>,
@@ -89,6 +93,7 @@ impl SessionArgs {
     pub fn options(&self) -> Result<Options> {
         let mut options =
             self.model.options()?.threads(self.threads.unwrap_or(0)).fusion(!self.no_fusion);
+        options = options.skip_padding(self.skip_padding);
         if let Some(seed) = self.seed {
             options = options.seed(seed);
         }

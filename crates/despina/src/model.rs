@@ -67,6 +67,8 @@ impl Model {
             machine.host.arithmetic.bf16 = source.bf16;
             let fused = if options.unfused {
                 FusedGraph::unfused(&source)
+            } else if options.skip_padding {
+                FusedGraph::skipping_padding(&source)
             } else {
                 FusedGraph::new(&source)
             };

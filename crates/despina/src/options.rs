@@ -59,6 +59,7 @@ pub struct Options {
     strassen: Option<bool>,
     pub(crate) settings: Settings,
     pub(crate) unfused: bool,
+    pub(crate) skip_padding: bool,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
@@ -129,6 +130,14 @@ impl Options {
     #[must_use]
     pub fn fusion(self, enabled: bool) -> Self {
         Self { unfused: !enabled, ..self }
+    }
+
+    /// With `true`, products leave out the tokens that an attention mask hides, even where the
+    /// outputs have rows for them. Those rows are then finite and repeatable, but mean nothing.
+    /// It needs fusion.
+    #[must_use]
+    pub fn skip_padding(self, enabled: bool) -> Self {
+        Self { skip_padding: enabled, ..self }
     }
 
     /// The most bytes that the weights may take, and likewise one run's work memory and outputs.

@@ -44,7 +44,22 @@ fn main() -> despina::Result<()> {
         }
     }
     every_gear_keeps_its_plan()?;
+    [Precision::F32, Precision::Bf16].into_iter().try_for_each(skipping_padding)?;
     println!("planned runs allocate nothing: ok");
+    Ok(())
+}
+
+fn skipping_padding(precision: Precision) -> despina::Result<()> {
+    let options = Options::new().threads(2).precision(precision).skip_padding(true);
+    let (model, shape) = (Model::open("tests/models/encoder.onnx", &options)?, [24, 32]);
+    let (session, plan) = (model.load()?, model.plan(&[&shape[..]; 2])?);
+    let mask = Vec::from_iter((0..24 * 32).map(|at| i64::from(at % 32 <= at / 32)));
+    let (ids, mask) = (Tensor::zeros(DType::I64, &shape)?, Tensor::from_slice(&shape, &mask)?);
+    let mut work = Buffer::zeroed(plan.work_size())?;
+    let mut output = Buffer::zeroed(plan.output_size(0))?;
+    let running = Region::new(ALLOCATOR);
+    session.run_in(&[ids.view(), mask.view()], &mut [&mut output], &mut work, None)?;
+    assert_eq!(running.change(), Stats::default(), "with padding skipped");
     Ok(())
 }
 

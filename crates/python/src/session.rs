@@ -79,18 +79,20 @@ pub struct Session(
 #[pymethods]
 impl Session {
     #[new]
-    #[pyo3(signature = (source, *, threads, precision, fusion, axis_sizes, seed))]
+    #[pyo3(signature = (source, *, threads, precision, fusion, skip_padding, axis_sizes, seed))]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         source: Source,
         threads: usize,
         precision: Option<&str>,
         fusion: bool,
+        skip_padding: bool,
         axis_sizes: BTreeMap<String, usize>,
         seed: Option<u64>,
     ) -> PyResult<Self> {
         let load = || {
-            let options = Options::new().threads(threads).fusion(fusion);
+            let options = Options::new().threads(threads).fusion(fusion).skip_padding(skip_padding);
             let precision = precision.map(str::parse).transpose()?;
             let options = precision.into_iter().fold(options, Options::precision);
             let options = axis_sizes

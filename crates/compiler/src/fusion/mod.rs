@@ -20,6 +20,7 @@ use crate::SourceGraph;
 use crate::graph::{Graph, Node, Value, ValueId};
 use matcher::Matcher;
 use rewriter::{Patch, Rewriter};
+use rows::Padding;
 
 /// Looks backwards from the last node of a pattern.
 type Fusion = fn(&mut Matcher, &Node) -> Option<Patch>;
@@ -67,13 +68,25 @@ impl FusedGraph {
         Self::unfused(source).fused()
     }
 
+    /// As [`new`](Self::new), where the outputs may hold anything finite for padded tokens.
+    pub fn skipping_padding(source: &SourceGraph) -> Self {
+        Self::unfused(source).fused_with(Padding::Unwanted)
+    }
+
     /// One operator for each node, apart from the arithmetic on shapes.
     pub fn unfused(source: &SourceGraph) -> Self {
         Self::of(source.graph.clone())
     }
 
     pub(crate) fn fused(self) -> Self {
-        Self { graph: fuse(self.graph), ..self }
+        self.fused_with(Padding::Wanted)
+    }
+
+    fn fused_with(self, padding: Padding) -> Self {
+        let mut graph = fuse(self.graph);
+        // Skipping padding moves nodes, and without a plan their order tells the sizes.
+        rows::leave_out_unread(&mut graph, self.obstacle_to_planning.is_none().then_some(padding));
+        Self { graph, ..self }
     }
 
     pub(crate) fn of(mut graph: Graph) -> Self {
@@ -99,9 +112,7 @@ fn fuse(mut graph: Graph) -> Graph {
     graph.for_each_body(&fuse);
     graph = swept(graph, &[ONTO_INTEGERS]);
     dequantized::compute_at_load(&mut graph);
-    graph = swept(graph, SWEEPS);
-    rows::compute_only_picked(&mut graph);
-    graph
+    swept(graph, SWEEPS)
 }
 
 fn swept(graph: Graph, sweeps: &[&[Fusion]]) -> Graph {

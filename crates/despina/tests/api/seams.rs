@@ -53,6 +53,23 @@ fn an_observer_reads_tensors_in_the_models_layout() {
     }
 }
 
+#[test]
+fn an_observer_gets_a_tensor_without_its_padding_under_another_name() {
+    let case = Case::of("encoder");
+    let [whole, skipping] = [false, true].map(|skips| {
+        let (session, mut recorder) =
+            (open("encoder", &Options::new().skip_padding(skips)), Recorder::default());
+        session.run_with(&case.feed(), RunOptions::new().observer(&mut recorder)).unwrap();
+        recorder.0
+    });
+    let differs = |name: &&String| {
+        whole.get(*name).is_some_and(|tensor| tensor.bytes() != skipping[*name].bytes())
+    };
+    assert_eq!(Vec::from_iter(skipping.keys().filter(differs)), ["output"]);
+    let renamed = skipping.keys().filter_map(|name| name.strip_prefix("live rows of "));
+    assert!(renamed.filter(|name| whole.contains_key(*name)).count() >= 6, "one for each product");
+}
+
 struct Stopper<'a>(&'a AtomicBool);
 
 impl Observer for Stopper<'_> {

@@ -1,6 +1,7 @@
 //! Matrix products and convolutions, both as runs of an image times packed weights.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 
@@ -26,7 +27,7 @@ pub struct Bf16Product {
     /// The channels of each group, if the matrices are the groups of a convolution.
     group_channels: Option<usize>,
     /// The elements of a row, from its origin in the image.
-    pub(super) runs: Vec<Range<usize>>,
+    pub(super) runs: Arc<[Range<usize>]>,
     pub(super) runs_per_pass: usize,
     /// The packed words of a column.
     pub(super) words: usize,
@@ -55,9 +56,13 @@ impl Bf16Product {
 
     /// For a [`matrix_packing`](Self::matrix_packing), and a left operand of `left_len` elements.
     pub fn matrices(size: MatrixProduct, left_len: usize) -> Self {
-        let (flat, rows) = (WindowAxis::FLAT, left_len / size.depth);
-        let line = WindowAxis { input: rows, output: rows, ..flat };
-        Self::new(size, Image::new(1, size.depth, [flat, flat, line]), &[0], size.depth)
+        Self::new(size, image_of_rows(left_len / size.depth, size.depth), &[0], size.depth)
+    }
+
+    /// The product of only the first rows of one matrix. It allocates nothing.
+    pub fn first_rows(&self, rows: usize) -> Self {
+        let size = MatrixProduct { rows, ..self.size };
+        Self { size, image: image_of_rows(rows, size.depth), ..self.clone() }
     }
 
     /// For a [`filter_packing`](Self::filter_packing), on channels-last images.
@@ -153,6 +158,11 @@ impl Bf16Product {
             unsafe { matrix.block(cpu, tiles, column) };
         });
     }
+}
+
+fn image_of_rows(rows: usize, depth: usize) -> Image {
+    let flat = WindowAxis::FLAT;
+    Image::new(1, depth, [flat, flat, WindowAxis { input: rows, output: rows, ..flat }])
 }
 
 /// The taps of a window's row that are adjacent in memory.

@@ -1,6 +1,9 @@
 //! Leaves out the rows that no output depends on.
 
+mod live;
+mod masks;
 mod needs;
+mod padding;
 mod picked;
 mod place;
 
@@ -9,7 +12,16 @@ use despina_tensor::{DType, Dim};
 
 use crate::Constant;
 use crate::graph::{Graph, Value, ValueId};
-pub(super) use picked::compute_only_picked;
+pub(super) use padding::Padding;
+
+pub(super) fn leave_out_unread(graph: &mut Graph, padding: Option<Padding>) {
+    // Padding is traced while every attention still has all its queries.
+    let skippable = padding.and_then(|padding| padding::trace(graph, padding));
+    picked::compute_only_picked(graph);
+    if let Some(skippable) = skippable {
+        skippable.skip(graph);
+    }
+}
 
 /// Adds a list of sizes, for an operand that is only planned.
 fn add_sizes(graph: &mut Graph, name: String, sizes: Vec<Dim>) -> ValueId {

@@ -7,7 +7,7 @@ pub(super) type Parts<T> = Vec<Option<T>>;
 
 /// For each value, the part that all its readers agree on; `None` if the whole is needed.
 ///
-/// `of_inputs` is given a node, and what is needed of its first output.
+/// `of_inputs` is given a node, and the part that is needed of each of its outputs.
 pub(super) fn needed_parts<T: PartialEq>(
     graph: &Graph,
     of_output: impl Fn(ValueId) -> Option<T>,
@@ -25,7 +25,10 @@ pub(super) fn needed_parts<T: PartialEq>(
             node.reads().into_iter().for_each(|value| read(&mut parts, value, None));
             continue;
         };
-        let mut wanted = of_inputs(node, parts[output.0].as_ref()).into_iter().flatten();
+        let is_common =
+            |part: &&T| node.outputs.iter().all(|id| parts[id.0].as_ref() == Some(part));
+        let part = parts[output.0].as_ref().filter(is_common);
+        let mut wanted = of_inputs(node, part).into_iter().flatten();
         for input in &node.inputs {
             if let (Some(input), part) = (*input, wanted.next().flatten()) {
                 read(&mut parts, input, part);

@@ -60,12 +60,13 @@ pub(super) fn selection_of(graph: &Graph, node: &Node) -> Option<(Place, Selecti
     Some((Place::new(axis, &facts[0]?.shape[axis]), selection))
 }
 
-pub(in crate::fusion) fn compute_only_picked(graph: &mut Graph) {
+pub(super) fn compute_only_picked(graph: &mut Graph) {
     let of_inputs = |node: &Node, rows: Option<&Rows>| {
         let Some(wanted) = rows.and_then(|rows| rows.in_inputs(graph, node)) else {
             return Some(vec![Rows::picked_by(graph, node)]);
         };
-        let fits = |rows: &Rows, fact: Option<&Fact>| fact.is_some_and(|fact| rows.place.fits(fact));
+        let fits =
+            |rows: &Rows, fact: Option<&Fact>| fact.is_some_and(|fact| rows.place.fits(fact));
         let inputs = wanted.into_iter().zip(graph.facts(&node.inputs));
         Some(inputs.map(|(rows, fact)| rows.filter(|rows| fits(rows, fact))).collect())
     };

@@ -2,9 +2,9 @@
 
 use despina_kernels::Function;
 use despina_ops::{
-    Attention, BIAS, Binary, BlockMatMul, CONDITION, Cast, Concat, Fact, LayerNorm, MASK, MatMul,
-    Operands, Pairwise, RESIDUAL, Reduce, Selection, Slice, Softmax, Transpose, Unary, View,
-    WEIGHTS, Where,
+    Attention, BIAS, Binary, BlockMatMul, CONDITION, Cast, Concat, Fact, Gather, LayerNorm, MASK,
+    MatMul, Operands, Pairwise, RESIDUAL, Reduce, Selection, Slice, Softmax, Transpose, Unary,
+    View, WEIGHTS, Where,
 };
 use despina_tensor::{DType, Dim};
 
@@ -116,6 +116,8 @@ fn source_axes(node: &Node, inputs: Operands, output: &Fact, axis: usize) -> Opt
         Some(vec![Some(transpose.order(rank)[axis])])
     } else if op.downcast::<Slice>().is_some() {
         of_data(Selection::made_by(op, inputs)?.iter().all(|(cut, _)| *cut != axis))
+    } else if op.downcast::<Gather>().is_some() {
+        of_data(Selection::made_by(op, inputs)?.iter().all(|(cut, _)| *cut > axis))
     } else if op.downcast::<Concat>().is_some() {
         inputs.present().all(|input| input.shape[axis] == output.shape[axis]).then(of_all)
     } else {

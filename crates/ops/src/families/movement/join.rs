@@ -101,7 +101,7 @@ impl Op for Concat {
 }
 
 #[derive(Debug)]
-struct Split {
+pub struct Split {
     axis: i64,
     count: usize,
     /// Whether the last piece may be shorter than the others, when no sizes are given.

@@ -27,7 +27,7 @@ use crate::registry::{ANY, Operator, eager, kernel};
 use blocks::Blocks;
 pub use gather::Gather;
 use gather::{GatherElements, GatherNd, ReverseSequence};
-pub use join::Concat;
+pub use join::{Concat, Split};
 pub use pad::Pad;
 pub use repeat::Expand;
 pub use rows::{PickRows, Selection};

@@ -48,11 +48,11 @@ pub enum Fit {
 }
 
 /// A shape with ones before it, up to four axes.
-fn padded(shape: &[Dim]) -> [Dim; 4] {
+pub(super) fn padded(shape: &[Dim]) -> [Dim; 4] {
     from_fn(|axis| (axis + shape.len()).checked_sub(4).map_or(1.into(), |at| shape[at].clone()))
 }
 
-fn strides(fact: &Fact) -> [usize; 4] {
+pub(super) fn strides(fact: &Fact) -> [usize; 4] {
     broadcast_strides(&fact.sizes(), 4).try_into().expect("four axes")
 }
 

@@ -152,13 +152,21 @@ impl Op for MatMul {
             }
             let residual = residual.map(|data| Matrix { data, stride: columns });
             let epilogue = Epilogue { scale, bias, residual, activation };
-            let (pairing, output) = (|matrix| batch.pair(matrix), elements_mut(call.outputs[0]));
+            let (pairing, output) =
+                (|matrix| batch.pair(matrix), elements_mut::<f32>(call.outputs[0]));
+            // A `LiveProduct` runs this kernel on fewer rows, by giving it shorter slices.
+            let size = MatrixProduct { rows: rows.min(output.len() / columns), ..size };
             if in_place {
                 let operands = ([left, call.inputs.get(WEIGHTS)], transposed[1]);
                 return size.run_unpacked(call.cpu, operands, &pairing, &epilogue, output);
             }
             let inputs = [left, weights.packed(call.cpu, call.inputs, for_weights)];
-            match (&bf16, strassen.and(Strassen::for_matrices(&size))) {
+            let shortened = bf16.as_ref().filter(|_| size.rows < rows);
+            let shortened = shortened.map(|bf16| bf16.first_rows(size.rows));
+            match (
+                shortened.as_ref().or(bf16.as_ref()),
+                strassen.and(Strassen::for_matrices(&size)),
+            ) {
                 (Some(bf16), _) => bf16.run(call.cpu, inputs, &pairing, &epilogue, [own, output]),
                 (_, Some(strassen)) => {
                     strassen.multiply(call.cpu, inputs, &epilogue, [own, output])

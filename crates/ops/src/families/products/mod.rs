@@ -4,6 +4,8 @@ mod attention;
 mod einsum;
 mod forms;
 mod grouped;
+mod live_product;
+mod live_tokens;
 mod matmul;
 mod plain;
 pub(crate) mod weights;
@@ -11,6 +13,8 @@ pub(crate) mod weights;
 use crate::registry::{ANY, MICROSOFT, Operator};
 pub use attention::{Attention, CONDITION, Fit, MASK};
 pub(crate) use forms::multiply;
+pub use live_product::{LIVE, LiveProduct};
+pub use live_tokens::LiveTokens;
 pub use matmul::{Batch, MatMul, MatMulGeometry};
 pub use weights::{BIAS, RESIDUAL, WEIGHTS};
 
