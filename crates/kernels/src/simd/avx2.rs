@@ -91,7 +91,7 @@ macro_rules! across {
 }
 
 impl Vector for F32x8 {
-    in_order!("avx", ymm_reg, __m256);
+    in_order!("avx", ymm_reg, "/* {} */", __m256);
 
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {

@@ -76,7 +76,7 @@ arithmetic!(F32x16:
 );
 
 impl Vector for F32x16 {
-    in_order!("avx512f", zmm_reg, __m512);
+    in_order!("avx512f", zmm_reg, "/* {} */", __m512);
 
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {

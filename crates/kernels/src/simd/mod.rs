@@ -33,7 +33,7 @@ macro_rules! intrinsics {
 /// Defines [`Vector::in_order`] by an empty instruction, whose order the compiler keeps.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! in_order {
-    ($feature:literal, $register:ident, $inner:ty) => {
+    ($feature:literal, $register:ident, $comment:literal, $inner:ty) => {
         #[inline(always)]
         fn in_order(self) -> Self {
             #[inline]
@@ -41,7 +41,7 @@ macro_rules! in_order {
             fn keep(mut vector: $inner) -> $inner {
                 // SAFETY: it is only a comment.
                 unsafe {
-                    std::arch::asm!("/* {} */", inout($register) vector, options(nomem, nostack, preserves_flags));
+                    std::arch::asm!($comment, inout($register) vector, options(nomem, nostack, preserves_flags));
                 }
                 vector
             }

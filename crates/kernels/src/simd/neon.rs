@@ -48,7 +48,7 @@ arithmetic!(F32x4:
 );
 
 impl Vector for F32x4 {
-    in_order!("neon", vreg, float32x4_t);
+    in_order!("neon", vreg, "/* {:v} */", float32x4_t);
 
     intrinsics! {
         fn mul_add(self, factor: Self, term: Self) -> Self {
