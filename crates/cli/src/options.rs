@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use despina::{Axis, Model, Options, Precision, Session};
 
 use crate::progress::Progress;
+use crate::terminal::note;
 
 /// What an `.om` file records.
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub struct ModelArgs {
     #[arg(long, value_name = "NAME=SIZE", help_heading = "Model")]
     axis: Vec<String>,
 
-    /// The precision of products and convolutions: f32 (bf16 is not supported yet)
+    /// The precision of products and convolutions: f32 or bf16 [default: an .om file's own, or f32]
     #[arg(long, help_heading = "Model")]
     precision: Option<Precision>,
 }
@@ -79,6 +80,10 @@ pub struct SessionArgs {
     #[arg(long, help_heading = "Engine")]
     no_fusion: bool,
 
+    /// Leave out padded tokens, whose rows in the outputs then mean nothing
+    #[arg(long, conflicts_with = "no_fusion", help_heading = "Engine")]
+    skip_padding: bool,
+
     /// Make random operators give the same numbers each time
     #[arg(long, value_name = "NUMBER", help_heading = "Engine")]
     seed: Option<u64>,
@@ -88,6 +93,7 @@ impl SessionArgs {
     pub fn options(&self) -> Result<Options> {
         let mut options =
             self.model.options()?.threads(self.threads.unwrap_or(0)).fusion(!self.no_fusion);
+        options = options.skip_padding(self.skip_padding);
         if let Some(seed) = self.seed {
             options = options.seed(seed);
         }
@@ -99,7 +105,17 @@ impl SessionArgs {
 
     pub fn load(&self) -> Result<Session> {
         let progress = Progress::bytes("Loading");
-        Ok(Session::open(&self.model.path, &self.options()?.progress(progress.reporter()))?)
+        let options = self.options()?.progress(progress.reporter());
+        let session = Session::open(&self.model.path, &options)?;
+        drop(progress);
+        warn_of_precision(session.model());
+        Ok(session)
+    }
+}
+
+pub fn warn_of_precision(model: &Model) {
+    if let Some(warning) = model.precision_warning() {
+        note(&format!("warning: {warning}"));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use despina_kernels::Packing;
+use despina_kernels::{Packing, Winograd};
 use despina_ops::{Layouts, Materialize, Op, Operand, Operands, Relayout, View};
 use despina_tensor::{ALIGNMENT, DType, Dim, Layout};
 
@@ -156,7 +156,7 @@ impl<T: Target> Lowering<'_, T> {
             (Operand::Planned, _) if fact.value.is_some() => Form::Planned,
             (Operand::Measured, _) if fact.ranked => Form::Planned,
             (Operand::Weights, _) if constant.is_some() => {
-                self.packing(node, index).map_or(PLAIN, Form::Packed)
+                self.packing(node, index).map_or(PLAIN, |packing| self.reusing(value, packing))
             }
             (Operand::Planned | Operand::Weights, _) | (_, Layouts::Plain) => PLAIN,
             (_, Layouts::ChannelsLast) if fact.rank() >= 3 || !fact.ranked => {
@@ -166,14 +166,23 @@ impl<T: Target> Lowering<'_, T> {
         }
     }
 
+    /// Either of Winograd's forms serves images of any size, so shared weights are stored in one.
+    fn reusing(&self, value: ValueId, packing: Packing) -> Form {
+        let forms =
+            [Winograd::Four, Winograd::Two].map(|form| Form::Packed(packing.for_winograd(form)));
+        let stored = forms.into_iter().find(|&form| self.slots.contains_key(&(value, form)));
+        stored.filter(|_| packing.winograd().is_some()).unwrap_or(Form::Packed(packing))
+    }
+
     /// Beside an input of unknown rank, weights are packed if every rank packs them alike.
     fn packing(&self, node: &Node, index: usize) -> Option<Packing> {
         let (op, facts) = (&*node.op, self.graph.facts(&node.inputs));
+        let packing = |inputs: Operands| op.packing(index, inputs, self.target.arithmetic());
         if facts.iter().flatten().all(|fact| fact.ranked) {
-            return op.packing(index, Operands(&facts));
+            return packing(Operands(&facts));
         }
-        let packing = |inputs: Operands| op.infer(inputs).ok().map(|_| op.packing(index, inputs));
-        let mut packings = try_ranks(&facts, packing).flatten();
+        let if_valid = |inputs: Operands| op.infer(inputs).ok().map(|_| packing(inputs));
+        let mut packings = try_ranks(&facts, if_valid).flatten();
         let first = packings.next()?;
         first.filter(|_| tries_all_ranks(op, &facts) && packings.all(|other| other == first))
     }
@@ -258,7 +267,7 @@ impl<T: Target> Lowering<'_, T> {
             name: self.graph[value].name.clone(),
             fact: self.graph[value].fact.clone(),
             layout: if let Form::Stored(layout) = form { layout } else { Layout::Plain },
-            packed: matches!(form, Form::Packed(_)),
+            packing: if let Form::Packed(packing) = form { Some(packing) } else { None },
             binds: self.graph[value].binds.clone(),
             home: homes.len(),
         });

@@ -49,7 +49,9 @@ impl Model {
 
     /// The same model, with a size of its own for every open axis of its inputs.
     pub(crate) fn untied(&self) -> Result<Self> {
-        let mut options = self.compiled.options.clone().threads(self.threads()).progress(|_, _| {});
+        let Host { threads, arithmetic, .. } = self.planner().target;
+        let options = self.compiled.options.clone().threads(threads).progress(|_, _| {});
+        let mut options = options.winograd(arithmetic.winograd).strassen(arithmetic.strassen);
         options.settings.untied = true;
         Self::compile(&options, || self.compiled.file.read_again(&options.settings))
     }
@@ -60,17 +62,17 @@ impl Model {
 
     fn compile(options: &Options, read: impl FnOnce() -> Result<Opened>) -> Result<Self> {
         contain(|| {
-            let (machine, (source, retained, file)) = (options.machine()?, read()?);
+            let (mut machine, (mut source, retained, file)) = (options.machine()?, read()?);
+            source.bf16 = options.precision.map_or(source.bf16, |asked| asked == Precision::Bf16);
+            machine.host.arithmetic.bf16 = source.bf16;
             let fused = if options.unfused {
                 FusedGraph::unfused(&source)
+            } else if options.skip_padding {
+                FusedGraph::skipping_padding(&source)
             } else {
                 FusedGraph::new(&source)
             };
-            let mut planner = Planner::new(
-                &fused,
-                Host { isa: machine.isa, threads: machine.threads },
-                machine.memory_limit,
-            );
+            let mut planner = Planner::new(&fused, machine.host, machine.memory_limit);
             planner.program.contract = source.contract.clone();
             let model = Self {
                 compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),
@@ -164,7 +166,25 @@ impl Model {
 
     /// The type in which products are computed.
     pub fn precision(&self) -> Precision {
-        self.compiled.options.precision
+        if self.compiled.source.bf16 { Precision::Bf16 } else { Precision::F32 }
+    }
+
+    /// What to tell the user if the precision is bf16 and the instruction set has none for it.
+    pub fn precision_warning(&self) -> Option<String> {
+        let Host { isa, arithmetic, .. } = self.planner().target;
+        (arithmetic.bf16 && !isa.multiplies_bf16()).then(|| {
+            format!(
+                "precision bf16 will be no faster than f32 on this CPU: it needs AVX-512 BF16, and \
+                 the {} kernels in use have no such instructions",
+                isa.name()
+            )
+        })
+    }
+
+    /// Measures the most `f32` operations per second that this machine can do with the model's
+    /// instruction set and threads. It takes a few hundredths of a second.
+    pub fn measure_peak(&self) -> f64 {
+        despina_kernels::measure_peak(self.planner().target.isa, self.threads())
     }
 
     /// See [`Options::memory_limit`].

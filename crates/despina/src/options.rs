@@ -5,10 +5,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use despina_compiler::{Interface, Settings};
-use despina_kernels::Isa;
 use despina_ops::Host;
 use despina_runtime::{host, variable};
-use despina_tensor::{Error, Result, bail, ensure, error};
+use despina_tensor::{Error, Result, bail, error};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// The type in which products are computed. It parses from, and displays as, `f32` or `bf16`.
@@ -18,7 +17,8 @@ pub enum Precision {
     /// IEEE single precision.
     #[default]
     F32,
-    /// This release refuses it when a model is opened.
+    /// Matrix products and convolutions round both operands to bfloat16, and sum in `f32`. Their
+    /// weights take half the memory. See also [`Model::precision_warning`](crate::Model::precision_warning).
     Bf16,
 }
 
@@ -54,9 +54,12 @@ pub fn parse_size(text: &str) -> Result<usize> {
 pub struct Options {
     threads: usize,
     memory_limit: Option<usize>,
-    pub(crate) precision: Precision,
+    pub(crate) precision: Option<Precision>,
+    winograd: Option<bool>,
+    strassen: Option<bool>,
     pub(crate) settings: Settings,
     pub(crate) unfused: bool,
+    pub(crate) skip_padding: bool,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
@@ -73,10 +76,25 @@ impl Options {
         Self { threads, ..self }
     }
 
-    /// The type in which products are computed.
+    /// The type in which products are computed. The default is what an `.om` file records, and
+    /// otherwise [`Precision::F32`].
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
-        Self { precision, ..self }
+        Self { precision: Some(precision), ..self }
+    }
+
+    /// With `false`, no convolution uses Winograd's method, which saves multiplications and changes
+    /// the rounding. It is allowed unless `DESPINA_DISABLE` lists `winograd`.
+    #[must_use]
+    pub fn winograd(self, allowed: bool) -> Self {
+        Self { winograd: Some(allowed), ..self }
+    }
+
+    /// With `false`, no matrix product uses Strassen's method, which saves multiplications and
+    /// changes the rounding. It is allowed unless `DESPINA_DISABLE` lists `strassen`.
+    #[must_use]
+    pub fn strassen(self, allowed: bool) -> Self {
+        Self { strassen: Some(allowed), ..self }
     }
 
     /// Fixes an input's shape. Axes of the same names in other inputs follow.
@@ -114,6 +132,14 @@ impl Options {
         Self { unfused: !enabled, ..self }
     }
 
+    /// With `true`, products leave out the tokens that an attention mask hides, even where the
+    /// outputs have rows for them. Those rows are then finite and repeatable, but mean nothing.
+    /// It needs fusion.
+    #[must_use]
+    pub fn skip_padding(self, enabled: bool) -> Self {
+        Self { skip_padding: enabled, ..self }
+    }
+
     /// The most bytes that the weights may take, and likewise one run's work memory and outputs.
     /// The default is `DESPINA_MEMORY_LIMIT`, or else three quarters of the memory that the machine
     /// or the container has.
@@ -130,7 +156,7 @@ impl Options {
 
     /// The threads of one run and the memory limit in bytes, with the defaults worked out.
     pub fn limits(&self) -> Result<(usize, usize)> {
-        self.machine().map(|machine| (machine.threads, machine.memory_limit))
+        self.machine().map(|machine| (machine.host.threads, machine.memory_limit))
     }
 
     pub(crate) fn report(&self, done: u64, total: u64) {
@@ -140,26 +166,21 @@ impl Options {
     }
 
     pub(crate) fn machine(&self) -> Result<Machine> {
-        ensure!(
-            self.precision == Precision::F32,
-            Unsupported,
-            "precision {} is not supported",
-            self.precision
-        );
-        let Host { isa, threads } = host(self.threads)?;
+        let mut host = host(self.threads)?;
+        host.arithmetic.winograd = self.winograd.unwrap_or(host.arithmetic.winograd);
+        host.arithmetic.strassen = self.strassen.unwrap_or(host.arithmetic.strassen);
         let memory_limit = match self.memory_limit {
             None => {
                 variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(default_memory_limit)
             }
             Some(bytes) => bytes,
         };
-        Ok(Machine { isa, threads, memory_limit })
+        Ok(Machine { host, memory_limit })
     }
 }
 
 pub(crate) struct Machine {
-    pub isa: Isa,
-    pub threads: usize,
+    pub host: Host,
     pub memory_limit: usize,
 }
 

@@ -2,7 +2,9 @@
 
 use std::alloc::System;
 
-use despina::{AxisRange, Buffer, DType, GearKind, Gears, Interface, Model, Options, Tensor};
+use despina::{
+    AxisRange, Buffer, DType, GearKind, Gears, Interface, Model, Options, Precision, Tensor,
+};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
@@ -10,9 +12,13 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() -> despina::Result<()> {
     // Large enough for the work to be split among threads.
-    for (name, shape) in [("encoder", &[24, 32][..]), ("convnet", &[2, 3, 96, 96])] {
-        for (threads, fusion) in [(1, true), (2, true), (4, false)] {
-            let options = Options::new().threads(threads).fusion(fusion);
+    for (name, shape) in
+        [("encoder", &[24, 32][..]), ("convnet", &[2, 3, 96, 96]), ("wide", &[2, 16, 20, 20])]
+    {
+        let f32 = [(1, true), (2, true), (4, false)].map(|run| (run, Precision::F32));
+        let bf16 = [(2, true), (4, false)].map(|run| (run, Precision::Bf16));
+        for ((threads, fusion), precision) in f32.into_iter().chain(bf16) {
+            let options = Options::new().threads(threads).fusion(fusion).precision(precision);
             let model = Model::open(format!("tests/models/{name}.onnx"), &options)?;
             let session = model.load_in(Buffer::zeroed(model.weight_size())?)?;
             let inputs = model.inputs().iter().map(|input| Tensor::zeros(input.dtype, shape));
@@ -29,12 +35,31 @@ fn main() -> despina::Result<()> {
             for _ in 0..3 {
                 session.run_in(&inputs, &mut [&mut output], &mut work, None)?;
             }
-            assert_eq!(running.change(), Stats::default(), "{name} on {threads} threads");
+            assert_eq!(
+                running.change(),
+                Stats::default(),
+                "{name} in {precision} on {threads} threads"
+            );
             assert!(output.iter().any(|&byte| byte != 0));
         }
     }
     every_gear_keeps_its_plan()?;
+    [Precision::F32, Precision::Bf16].into_iter().try_for_each(skipping_padding)?;
     println!("planned runs allocate nothing: ok");
+    Ok(())
+}
+
+fn skipping_padding(precision: Precision) -> despina::Result<()> {
+    let options = Options::new().threads(2).precision(precision).skip_padding(true);
+    let (model, shape) = (Model::open("tests/models/encoder.onnx", &options)?, [24, 32]);
+    let (session, plan) = (model.load()?, model.plan(&[&shape[..]; 2])?);
+    let mask = Vec::from_iter((0..24 * 32).map(|at| i64::from(at % 32 <= at / 32)));
+    let (ids, mask) = (Tensor::zeros(DType::I64, &shape)?, Tensor::from_slice(&shape, &mask)?);
+    let mut work = Buffer::zeroed(plan.work_size())?;
+    let mut output = Buffer::zeroed(plan.output_size(0))?;
+    let running = Region::new(ALLOCATOR);
+    session.run_in(&[ids.view(), mask.view()], &mut [&mut output], &mut work, None)?;
+    assert_eq!(running.change(), Stats::default(), "with padding skipped");
     Ok(())
 }
 

@@ -7,8 +7,11 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod arithmetic;
 mod attention;
 mod axis;
+mod bf16;
+mod caches;
 pub mod classical;
 mod cpu;
 mod ctc;
@@ -21,6 +24,7 @@ mod math;
 pub mod movement;
 pub mod narrow;
 mod normalize;
+mod peak;
 mod plain_product;
 mod pooling;
 mod product;
@@ -36,11 +40,13 @@ mod walk;
 mod window;
 
 pub use activation::{Activation, activate, activate_f64};
+pub use arithmetic::Arithmetic;
 pub use attention::{
     Attention, AttentionInputs, AttentionKernel, AttentionRules, BlindRows, Fill, Heads,
     LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,
 };
 pub use axis::{Accumulation, Extreme, Lanes, Reducer, Reduction, Scan, Top};
+pub use bf16::Bf16Product;
 pub use cpu::Cpu;
 pub use ctc::{CtcInputs, CtcLoss, CtcSample};
 pub use determinant::determinants;
@@ -50,11 +56,12 @@ pub use fourier::{Fourier, Signals};
 pub use integer::*;
 pub use isa::Isa;
 pub use normalize::{GroupNorm, LocalResponse, RowNorm, log_softmax, scale_channels, softmax};
+pub use peak::measure_peak;
 pub use plain_product::PlainOperands;
 pub use pooling::{Divisor, max_pool, max_pool_integers, max_pool_with_indices, sum_pool};
 pub use product::{
-    Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Tile, TileHook,
-    TransposedConvolution,
+    Convolution, Epilogue, Matrix, MatrixProduct, Packing, Stage, Strassen, Tile, TileHook,
+    TransposedConvolution, Winograd,
 };
 pub use recurrent::{Cell, GateFunction, Recurrence, RecurrenceInputs};
 pub use regions::{Alignment, Boxes, Regions};

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use despina::{Buffer, Observer, RunOptions, Step};
 use despina_compiler::{FusedGraph, Settings};
-use despina_kernels::{Isa, Stage, Tile, TileHook};
+use despina_kernels::{Arithmetic, Isa, Stage, Tile, TileHook};
 use despina_ops::Host;
 use despina_runtime::{Memory, Planner, Watchers, execute, load_weights};
 
@@ -53,6 +53,23 @@ fn an_observer_reads_tensors_in_the_models_layout() {
     }
 }
 
+#[test]
+fn an_observer_gets_a_tensor_without_its_padding_under_another_name() {
+    let case = Case::of("encoder");
+    let [whole, skipping] = [false, true].map(|skips| {
+        let (session, mut recorder) =
+            (open("encoder", &Options::new().skip_padding(skips)), Recorder::default());
+        session.run_with(&case.feed(), RunOptions::new().observer(&mut recorder)).unwrap();
+        recorder.0
+    });
+    let differs = |name: &&String| {
+        whole.get(*name).is_some_and(|tensor| tensor.bytes() != skipping[*name].bytes())
+    };
+    assert_eq!(Vec::from_iter(skipping.keys().filter(differs)), ["output"]);
+    let renamed = skipping.keys().filter_map(|name| name.strip_prefix("live rows of "));
+    assert!(renamed.filter(|name| whole.contains_key(*name)).count() >= 6, "one for each product");
+}
+
 struct Stopper<'a>(&'a AtomicBool);
 
 impl Observer for Stopper<'_> {
@@ -95,12 +112,13 @@ impl TileHook for Census {
 fn the_tile_hook_sees_every_product_on_every_instruction_set() {
     let encoder = [2 * 19 * (5 * 24 + 70), 2 * 2 * 19 * 19, 2 * 19 * 24];
     let convnet = [2 * (12 * (11 * 9 + 2 * 6 * 5) + 10), 0, 0];
-    for (name, sums) in [("encoder", encoder), ("convnet", convnet)] {
+    let wide = [9 * 9 * 128 + 8 * 8 * 256, 0, 0];
+    for (name, sums) in [("encoder", encoder), ("convnet", convnet), ("wide", wide)] {
         let (source, _retained, _) =
             despina_compiler::open(&path(&format!("{name}.onnx")), &Settings::default()).unwrap();
         for isa in Isa::available() {
-            let planner =
-                Planner::new(&FusedGraph::new(&source), Host { isa, threads: 2 }, usize::MAX);
+            let host = Host { isa, threads: 2, arithmetic: Arithmetic::default() };
+            let planner = Planner::new(&FusedGraph::new(&source), host, usize::MAX);
             let case = Case::of(name);
             let plan = planner.plan(case.shapes().into_iter()).unwrap();
             let [mut weights, mut work] = [planner.program.weight_size, plan.work_size]

@@ -1,6 +1,6 @@
 //! What matrix products and convolutions share: the places of their inputs, and packing.
 
-use despina_kernels::{Cpu, Packing};
+use despina_kernels::{Arithmetic, Cpu, Packing};
 
 use crate::{Host, Inputs, Site};
 
@@ -19,7 +19,7 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub fn new(site: &Site, host: Host, packing: Packing) -> Self {
-        let pending = (!site.packed).then_some(packing);
+        let pending = site.packed.is_none().then_some(packing);
         Self { pending, scratch: pending.map_or(0, |packing| packing.packed_len(host.isa)) }
     }
 
@@ -28,4 +28,14 @@ impl Weights {
         packing.pack(cpu, inputs.get(WEIGHTS), scratch);
         scratch
     }
+}
+
+/// Only constants are worth the preparing that Strassen's method needs.
+pub(crate) fn allows_strassen(site: &Site) -> bool {
+    site.packed.is_some_and(|packing| packing.is_surveyed())
+}
+
+/// The arithmetic for weights that are packed on every run.
+pub(crate) fn without_shortcuts(host: Host) -> Arithmetic {
+    Arithmetic { bf16: host.arithmetic.bf16, ..Arithmetic::PLAIN }
 }

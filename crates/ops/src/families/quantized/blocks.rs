@@ -1,6 +1,6 @@
 //! MatMulNBits: floats times weights of a few bits, quantised in blocks.
 
-use despina_kernels::{BlockProduct, BlockWeights, Packing, Zeros};
+use despina_kernels::{Arithmetic, BlockProduct, BlockWeights, Packing, Zeros};
 use despina_tensor::{DType, Dim, Result, ensure};
 
 use crate::attributes::required;
@@ -83,7 +83,7 @@ impl Op for BlockRecords {
 }
 
 #[derive(Debug)]
-struct BlockMatMul {
+pub struct BlockMatMul {
     weights: BlockWeights,
     coarse: bool,
 }
@@ -108,7 +108,7 @@ impl Op for BlockMatMul {
         let (Self { weights, coarse }, sums) = (self, site.outputs[0].count().expect("concrete"));
         let product =
             BlockProduct { weights: *weights, rows: sums / weights.columns, coarse: *coarse };
-        let pending = (!site.packed).then(|| weights.packing());
+        let pending = site.packed.is_none().then(|| weights.packing());
         let packed_size = pending.map_or(0, |packing| packing.packed_size(host.isa));
         let kernel = Kernel::new(move |call| {
             let (packed, staged) = call.scratch.split_at_mut(packed_size);
@@ -134,7 +134,7 @@ impl Op for BlockMatMul {
         if index == WEIGHTS { Operand::Weights } else { Operand::Data }
     }
 
-    fn packing(&self, _: usize, _: Operands) -> Option<Packing> {
+    fn packing(&self, _: usize, _: Operands, _: Arithmetic) -> Option<Packing> {
         Some(self.weights.packing())
     }
 }
