@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from graphs import Graph, floats
+from graphs import Graph, f32, floats, i64
+from layers import WIDTH, dense, layer
 
 import despina
 
@@ -146,3 +147,18 @@ def test_a_huge_feature_with_tiny_weights_costs_no_accuracy(run, feature, factor
     weights[5] *= factor
     product = g.MatMul(g.input(items), weights)
     assert distance(run(g, product), items.astype(np.float64) @ weights) < TOLERANCE
+
+
+@pytest.mark.parametrize("lengths", [(40, 40, 40), (40, 9, 12), (40, 9, 10), (1, 1, 1)])
+def test_strassen_follows_the_number_of_live_tokens(run, lengths):
+    g, real = Graph(), np.arange(40) < np.array(lengths)[:, None]
+    x = g.input(floats(3, 40, WIDTH), ["batch", "tokens", WIDTH])
+    mask = g.Unsqueeze(g.input(real, ["batch", "tokens"]), i64([1, 2]))
+    terms = g.Where(mask, f32(0), f32(np.finfo(np.float32).min))
+    for rows, columns in [(WIDTH, 512), (512, 256), (256, WIDTH)]:
+        x = g.Tanh(dense(g, x, rows, columns))
+    output = g.Gather(layer(g, x, lambda scores: g.Add(scores, terms)), i64(0), axis=1)
+    peer = onnxruntime.InferenceSession(g.model(output).SerializeToString())
+    short, plain = run(g, output), run(g, output, "strassen")
+    assert distance(short, peer.run(None, g.feeds)[0]) < TOLERANCE
+    assert np.array_equal(short, plain) == (sum(lengths) < 60)

@@ -43,6 +43,7 @@ pub(crate) fn exp_of_negative<S: Simd>(simd: S, x: S::V) -> S::V {
 #[inline(always)]
 pub(crate) fn exp2_of_product<S: Simd>(simd: S, x: S::V, factor: S::V) -> S::V {
     /// `2^f` for `|f| <= 1 / 2`.
+    #[allow(clippy::approx_constant)]
     const POWER: [f32; 6] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1.0];
 
     let rounded = x.mul_add(factor, simd.splat(ROUND + 127.0));

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use despina_kernels::{Activation, Function};
 use despina_ops::{
-    Attention, Binary, Cast, Fact, LayerNorm, LiveTokens, Pairwise, Reduce, Selection, Split, Unary,
+    Attention, Binary, Cast, Fact, LayerNorm, LiveTokens, MatMul, Pairwise, Reduce, Selection,
+    Split, Unary,
 };
 use despina_tensor::{DType, Dim};
 
@@ -147,6 +148,9 @@ impl Tracing<'_> {
 fn stays_finite(Node { op, .. }: &Node, wanted: &Parts<Tokens>) -> bool {
     if let Some(norm) = op.downcast::<LayerNorm>() {
         return norm.epsilon >= f32::MIN_POSITIVE;
+    }
+    if let Some(product) = op.downcast::<MatMul>() {
+        return product.activation != Activation::Sqrt;
     }
     match op.downcast::<Binary>() {
         Some(Binary::Div) => wanted[1].is_none(),

@@ -22,7 +22,7 @@ pub struct Conv {
 
 enum Method {
     Direct,
-    Bf16(Bf16Product),
+    Bf16(Box<Bf16Product>),
     Winograd(Winograd),
     Strassen(Strassen),
 }
@@ -99,7 +99,7 @@ impl Op for Conv {
         let (weights, activation) = (Weights::new(site, host, packing), self.activation);
         let strassen = Strassen::for_convolution(&conv).filter(|_| allows_strassen(site));
         let method = match (packing.winograd(), strassen) {
-            _ if packing.is_bf16() => Method::Bf16(Bf16Product::convolution(&conv)),
+            _ if packing.is_bf16() => Method::Bf16(Bf16Product::convolution(&conv).into()),
             (Some(form), _) => Method::Winograd(form),
             (_, Some(strassen)) => Method::Strassen(strassen),
             _ => Method::Direct,
