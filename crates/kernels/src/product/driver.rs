@@ -38,7 +38,11 @@ impl<'a> Left<'a> {
             Self::Dense(matrix) => {
                 let row =
                     |row: usize| matrix.row((rows.start + row).min(rows.end - 1), depth.start);
-                runs.push(Run { rows: std::array::from_fn(row), depth: depth.len() });
+                runs.push(Run {
+                    rows: std::array::from_fn(row),
+                    depth: depth.len(),
+                    is_padding: false,
+                });
                 depth.end
             }
             Self::Patches(patches) => patches.runs(rows, depth, runs),

@@ -9,6 +9,8 @@ use crate::simd::{Simd, Vector, prefetch};
 pub(super) struct Run<'a> {
     pub rows: [&'a [f32]; TILE_ROWS],
     pub depth: usize,
+    /// Whether every row is padding, as most taps of a widely dilated window are.
+    pub is_padding: bool,
 }
 
 /// One call's work: `sums[..rows][column..][..width] += runs * panel`.
@@ -69,6 +71,9 @@ impl Pass<'_> {
         for run in self.runs {
             let weights;
             (weights, panel) = panel.split_at(run.depth * width);
+            if run.is_padding {
+                continue;
+            }
             let mut left = [std::ptr::null(); ROWS];
             for row in 0..ROWS {
                 left[row] = run.rows[row][..run.depth].as_ptr();

@@ -49,8 +49,11 @@ impl<'a> Patches<'a> {
             skipped = at % run_depth;
         }
         while at < depth.end && !runs.is_full() {
-            let mut run =
-                Run { rows: [&ZEROS; TILE_ROWS], depth: (run_depth - skipped).min(depth.end - at) };
+            let mut run = Run {
+                rows: [&ZEROS; TILE_ROWS],
+                depth: (run_depth - skipped).min(depth.end - at),
+                is_padding: !clear,
+            };
             if clear {
                 let shift =
                     window.offset(0, tap_z * z.dilation, tap_y * y.dilation, tap_x * x.dilation);
@@ -63,6 +66,7 @@ impl<'a> Patches<'a> {
                         (z.tap(front, tap_z), y.tap(top, tap_y), x.tap(left, tap_x))
                     {
                         *row = &self.input[window.offset(image, z, y, x) + skipped..];
+                        run.is_padding = false;
                     }
                 }
             }
