@@ -124,7 +124,7 @@ def test_large_grpc_messages_are_converted_off_the_network_threads(start, is_str
     ):
         process = psutil.Process(server.process.pid)
         names = {t.id: Path(f"/proc/{process.pid}/task/{t.id}/comm") for t in process.threads()}
-        (network,) = (id for id, name in names.items() if "network" in name.read_text())
+        network = [id for id, name in names.items() if "network" in name.read_text()]
         stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
         requests, options = [request("m", x * n) for n in range(3)], {"timeout": PATIENCE}
         options["compression"] = grpc.Compression.Gzip
@@ -134,4 +134,4 @@ def test_large_grpc_messages_are_converted_off_the_network_threads(start, is_str
             replies = [stub.ModelInfer(message, **options) for message in requests]
         times = {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
     assert [r.raw_output_contents for r in replies] == [r.raw_input_contents for r in requests]
-    assert times[network] < sum(times.values()) / 10
+    assert network and sum(times[id] for id in network) < sum(times.values()) / 10
