@@ -17,6 +17,12 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
+# The ways in which a program of AscendCL's is run.
+every_mode = pytest.mark.parametrize(
+    "mode", ["plain", "strict", pytest.param("valgrind", marks=needs("valgrind"))]
+)
+
+
 def c_compiler():
     return shlex.split(os.environ.get("CC", "cc"))
 

@@ -151,6 +151,12 @@ aclError aclmdlCreateAndGetOpDesc(uint32_t deviceId, uint32_t streamId, uint32_t
                                   char *opName, size_t opNameLen, aclTensorDesc **inputDesc,
                                   size_t *numInputs, aclTensorDesc **outputDesc, size_t *numOutputs);
 
+/* A cycle of dumping covers the models that are loaded during it. aclmdlInitDump fails if aclInit's
+ * file has configured a dump. aclmdlFinalizeDump waits for all the data, and fails if any was lost. */
+aclError aclmdlInitDump(void);
+aclError aclmdlSetDump(const char *dumpCfgPath);
+aclError aclmdlFinalizeDump(void);
+
 /* Dynamic AIPP and captured streams are not supported: the rest of this file lets programs build
  * and find that out. */
 

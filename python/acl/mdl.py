@@ -19,6 +19,8 @@ from acl._binding import (
     integers,
     unsupported,
 )
+from acl._callbacks import dump_reg_callback as dump_reg_callback
+from acl._callbacks import dump_unreg_callback as dump_unreg_callback
 from acl._structures import BATCHES, CONST_DIMS, DIMS, IMAGE_SIZES, MAX_COUNT, RANGES
 
 # Memory that a function of this module lends to C.
@@ -38,6 +40,10 @@ load_from_mem_with_mem = Function(
     "aclmdlLoadFromMemWithMem", **_BYTES, model_id=Out(UINT), **_MEMORY
 )
 unload = Function("aclmdlUnload", model_id=UINT)
+
+init_dump = Function("aclmdlInitDump")
+set_dump = Function("aclmdlSetDump", path=PATH)
+finalize_dump = Function("aclmdlFinalizeDump")
 
 create_config_handle = Function("aclmdlCreateConfigHandle", POINTER)
 destroy_config_handle = Function("aclmdlDestroyConfigHandle", config=POINTER)

@@ -7,6 +7,7 @@
 
 from . import capi
 from ._binding import IOBinding, OrtValue
+from ._dump import Dump, DumpRecord, read_dump
 from ._environment import (
     disable_telemetry_events,
     get_all_providers,
@@ -40,6 +41,8 @@ from ._session import InferenceSession
 __version__ = get_version_string()
 
 __all__ = [
+    "Dump",
+    "DumpRecord",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -64,6 +67,7 @@ __all__ = [
     "get_device",
     "get_version_string",
     "preload_dlls",
+    "read_dump",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",

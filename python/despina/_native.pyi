@@ -1,9 +1,19 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Final, TypeAlias, final
 
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["VERSION", "CtcLoss", "Flag", "Session"]
+__all__ = [
+    "VERSION",
+    "CtcLoss",
+    "Dump",
+    "Flag",
+    "Session",
+    "Timeline",
+    "list_dump",
+    "read_dump_file",
+]
 
 _Description: TypeAlias = tuple[str, str, str, list[int | str | None]]
 
@@ -25,6 +35,29 @@ class CtcLoss:
     def gradient(
         self, log_probs: ArrayLike, targets: ArrayLike, weights: ArrayLike
     ) -> NDArray[Any]: ...
+
+@final
+class Dump:
+    def __new__(
+        cls,
+        target: str | Callable[[dict[str, Any]], None],
+        *,
+        content: str,
+        mode: str,
+        layers: Sequence[str],
+        steps: str,
+        every: int,
+        all_nodes: bool,
+        md5: bool,
+    ) -> Dump: ...
+    def finish(self) -> tuple[int, Path | None, list[str]]: ...
+
+def list_dump(path: str) -> list[tuple[Path, list[str]]]: ...
+def read_dump_file(path: Path) -> dict[str, Any]: ...
+
+@final
+class Timeline:
+    def write(self, path: str) -> int: ...
 
 @final
 class Flag:
@@ -53,4 +86,6 @@ class Session:
         output_names: Sequence[str],
         inputs: Sequence[tuple[str, object]],
         terminate: Flag | None,
+        dumps: Sequence[Dump],
+        timeline: Timeline | None,
     ) -> list[Any]: ...

@@ -2,8 +2,9 @@
 
 import os
 import threading
+import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._binding import IOBinding, OrtValue
+from ._dump import Dump, Target
 from ._environment import CPU, Providers, default_seed, warn_of_unavailable
 from ._errors import InvalidArgument, NoSuchFile, Unsupported
 from ._metadata import ModelMetadata, NodeArg, numpy_type, onnx_type
@@ -55,7 +57,11 @@ class InferenceSession:
         if threads is not None and threads < 0:
             raise InvalidArgument(f"threads cannot be {threads}")
         warn_of_unavailable(providers)
-        _warn_of_unwritten_files(options)
+        if options.optimized_model_filepath:
+            advice = "optimized_model_filepath writes no file in Despina; use `despina compile`"
+            warnings.warn(advice, stacklevel=2)
+        self._dumps: list[Dump] = []
+        self._timeline = _native.Timeline() if options.enable_profiling else None
         self._options = options
         self._native = _native.Session(
             _source(path_or_bytes),
@@ -98,6 +104,39 @@ class InferenceSession:
             () if output_names is None else output_names,
             inputs,
             None if run_options is None else run_options._terminate,
+            [dump._native for dump in self._dumps] if self._dumps else (),
+            self._timeline,
+        )
+
+    def dump(
+        self,
+        to: Target,
+        *,
+        content: str = "tensors",
+        mode: str = "output",
+        layers: Iterable[str] | None = None,
+        all_nodes: bool = False,
+        steps: str | int | Iterable[int] | None = None,
+        every: int = 1,
+        md5: bool = False,
+    ) -> Dump:
+        """Records the operators of the runs from now on, until the result is closed.
+
+        `to` is a folder, or a function that is given each `DumpRecord` on a thread of the dump's.
+        `content` is "tensors", "statistics", "overflow" or "failures", and `mode` is "input",
+        "output" or "all". `layers` are names of nodes or tensors. `steps` and `every` choose among
+        the runs, which are counted from 0. No setting changes a bit of an answer.
+        """
+        return Dump(
+            self._dumps,
+            to,
+            content=content,
+            mode=mode,
+            layers=layers,
+            all_nodes=bool(all_nodes),
+            steps=steps,
+            every=every,
+            md5=bool(md5),
         )
 
     def _is_literal(self, name: str, value: object) -> bool:
@@ -203,8 +242,18 @@ class InferenceSession:
         """Has no effect, like `enable_fallback`."""
 
     def end_profiling(self) -> str:
-        """An empty string, as ONNX Runtime returns when it has written no profile."""
-        return ""
+        """Writes the trace that `enable_profiling` has asked for, and returns its file's name.
+
+        Later runs are not timed. With no trace to write, the name is empty.
+        """
+        if self._timeline is None:
+            return ""
+        stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{time.time_ns() // 1000 % 10**6:06}"
+        path = f"{self._options.profile_file_prefix}_{stamp}.json"
+        if dropped := self._timeline.write(path):
+            warnings.warn(f"the trace was full, and lacks the last {dropped} runs", stacklevel=2)
+        self._timeline = None
+        return path
 
 
 def _node_arg(name: str, holder: str, dtype: str, shape: list[int | str | None]) -> NodeArg:
@@ -223,12 +272,3 @@ def _source(path_or_bytes: object) -> str | bytes:
     if not Path(path).exists():
         raise NoSuchFile(f"there is no file {path!r}")
     return path
-
-
-def _warn_of_unwritten_files(options: SessionOptions) -> None:
-    for option, command in [
-        ("enable_profiling", "despina bench --profile"),
-        ("optimized_model_filepath", "despina compile"),
-    ]:
-        if getattr(options, option):
-            warnings.warn(f"{option} writes no file in Despina; use `{command}`", stacklevel=3)

@@ -101,7 +101,7 @@ def check_every_row_matches_its_prototype():
 
     def declared(words):
         name = words.replace("const ", "").split()[0]
-        handle = re.fullmatch("aclrt(Stream|Event|Context|.*Callback)", name)
+        handle = re.fullmatch("aclrt(Stream|Event|Context)|acl.*Callback", name)
         return "pointer" if "*" in words or handle else scalars.get(name, "i4")
 
     def bound(c):
@@ -382,6 +382,25 @@ def check_the_exception_callback():
     [(name, count, stream_id, index, code)] = seen
     assert (name, count, stream_id, code) == ("pick", 2, ok(rt.stream_get_id(stream)), 507011)
     assert download(index, 1, np.int64) == 7
+
+
+def check_dump():
+    Path("dump.json").write_text('{"dump": {"dump_list": [{"layer": ["x"]}]}}')
+    x, chunks = RANDOM.random((1, 3, 2, 2), np.float32), []
+
+    def receive(chunk, size):
+        chunks.append((chunk, ctypes.string_at(chunk["data_buf"], chunk["buf_len"])))
+
+    ok(mdl.dump_reg_callback(receive, 0))
+    ok(mdl.init_dump())
+    ok(mdl.set_dump("dump.json"))
+    model, _ = load("--input_shape=x:1,3,2,2")
+    ok(mdl.execute(model, dataset(x), dataset(np.zeros(8, np.float32))))
+    ok(mdl.finalize_dump())
+    mdl.dump_unreg_callback()
+    [(chunk, data)] = chunks
+    assert "/m/1/0/Data.x." in chunk["file_name"] and chunk["is_last_chunk"]
+    assert data.endswith(x.tobytes())
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The runtime, models and operators, through the C programs in `programs/`."""
 
 import json
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -12,38 +11,9 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 from sample_models import identity, serialize, unsupported
-from system_tools import VALGRIND, needs
+from system_tools import every_mode
 
-PROGRAMS = Path(__file__).parent / "programs"
 MODELS = Path(__file__).parents[2] / "crates/despina/tests/models"
-MODES = {"plain": ([], "0"), "strict": ([], "1"), "valgrind": (VALGRIND, "0")}
-every_mode = pytest.mark.parametrize(
-    "mode", ["plain", "strict", pytest.param("valgrind", marks=needs("valgrind"))]
-)
-
-
-@pytest.fixture(scope="session")
-def run(build_c):
-    def run(program, *arguments, mode="plain", **variables):
-        wrapper, strict = MODES[mode]
-        command = [*wrapper, build_c(PROGRAMS / f"{program}.c"), *arguments]
-        variables = os.environ | {"DESPINA_STRICT": strict} | variables
-        result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
-        assert result.returncode == 0, result.stderr
-        return result
-
-    return run
-
-
-@pytest.fixture
-def atc(dist, tmp_path):
-    def atc(model, *flags, name="model"):
-        (tmp_path / f"{name}.onnx").write_bytes(model)
-        files = [f"--model={tmp_path}/{name}.onnx", f"--output={tmp_path}/{name}"]
-        subprocess.check_output([dist / "bin/atc", "--framework=5", *files, *flags])
-        return tmp_path / f"{name}.om"
-
-    return atc
 
 
 @every_mode
@@ -73,7 +43,7 @@ def test_strict_mode_exposes_a_missing_wait_and_prints_failures(run):
         (b"{}", "0"),
         (b"", "0"),
         (b'\xef\xbb\xbf{\r\n"dump": {"dump_scene": "lite_exception", "dump_list": []}\r\n}', "0"),
-        (b'{"dump": {"dump_list": [{"model_name": "m"}]}}', "200006 .* asks for a dump"),
+        (b'{"dump": {"dump_list": [{"model_name": "m"}]}}', "100009 .* dump_path: it is missing"),
         (b'{"profiler": {"switch": "on"}}', "200006 .* profiler"),
         (b'{"dump": ', "100006 .* line 1"),
         (b"[]", "100006 .* no JSON object"),

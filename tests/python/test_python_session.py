@@ -44,9 +44,7 @@ def test_a_wrong_argument_is_explained(arguments, exception, cause):
         despina.InferenceSession(**{"path_or_bytes": COLORS} | arguments)
 
 
-@pytest.mark.parametrize(
-    ("option", "value"), [("enable_profiling", True), ("optimized_model_filepath", "m.onnx")]
-)
+@pytest.mark.parametrize(("option", "value"), [("optimized_model_filepath", "m.onnx")])
 def test_a_file_that_will_not_be_written_is_warned_of(option, value):
     with pytest.warns(UserWarning, match=option) as caught:
         despina.InferenceSession(COLORS, despina.SessionOptions(**{option: value}))

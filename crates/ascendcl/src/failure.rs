@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
+use std::path::Path;
 
 use despina::{Error, ErrorKind};
 use despina_ffi::BadArgument;
@@ -17,7 +18,9 @@ pub enum Code {
     Uninitialize = 100001,
     RepeatInitialize = 100002,
     InvalidFile = 100003,
+    WriteFile = 100004,
     ParseFile = 100006,
+    InvalidDumpConfig = 100009,
     InvalidModelId = 100011,
     ParseModel = 100013,
     ModelInputNotMatch = 100017,
@@ -25,6 +28,8 @@ pub enum Code {
     ModelNotDynamic = 100019,
     UnsupportedDataType = 100026,
     RepeatFinalize = 100037,
+    DumpAlreadyRun = 100044,
+    DumpNotRun = 100045,
     RtInvalidDeviceId = 107001,
     RtContextNull = 107002,
     RtStreamContext = 107003,
@@ -124,6 +129,10 @@ thread_local! {
 }
 
 impl Failure {
+    pub fn in_file(self, path: &Path) -> Self {
+        Self { message: format!("{path:?}: {}", self.message), ..self }
+    }
+
     /// Keeps the message for `aclGetRecentErrMsg`, and gives the code that `call` returns.
     pub fn report(self, call: &str) -> i32 {
         let code = match (self.code, call.starts_with("aclnn")) {

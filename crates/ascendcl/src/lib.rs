@@ -7,6 +7,7 @@
 
 mod aclnn;
 mod boundary;
+mod dump;
 mod failure;
 mod handle;
 mod lifecycle;

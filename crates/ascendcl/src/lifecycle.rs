@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::{Map, Value};
 
 use crate::boundary::{Out, Text, c_string, export};
-use crate::failure::{Result, failure, require};
-use crate::runtime;
+use crate::failure::{Result, all_of, failure, require};
+use crate::{dump, runtime};
 
 /// The release of the interface that the headers follow.
 const VERSION: [i32; 3] = [1, 10, 0];
@@ -38,8 +38,7 @@ pub fn expect_owner() -> Result {
     Ok(())
 }
 
-/// Its other keys tune an NPU, and mean nothing here.
-pub fn check_config(path: &Path) -> Result {
+pub fn read_config(path: &Path) -> Result<Value> {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_CONFIG + 1).read_to_string(&mut text))
@@ -52,35 +51,40 @@ pub fn check_config(path: &Path) -> Result {
     let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
     let config: Map<String, Value> = serde_json::from_str(text.unwrap_or("{}"))
         .map_err(|cause| failure!(ParseFile, "{path:?} is no JSON object: {cause}"))?;
-    let config = Value::Object(config);
-    let (dump, profiler) = (&config["dump"], &config["profiler"]);
-    let dumps = dump["dump_list"].as_array().is_some_and(|models| !models.is_empty())
-        || dump["dump_op_switch"] == "on"
-        || dump["dump_debug"] == "on";
-    require!(!dumps, FeatureUnsupported, "{path:?} asks for a dump, which is not supported");
+    Ok(Value::Object(config))
+}
+
+/// Apart from `dump`, its other keys tune an NPU, and mean nothing here.
+pub fn checked_config(path: &Path) -> Result<Value> {
+    let config = read_config(path)?;
     require!(
-        profiler["switch"] != "on",
+        config["profiler"]["switch"] != "on",
         FeatureUnsupported,
         "{path:?} switches the NPU's profiler on, which is not supported; try `despina bench --profile`"
     );
-    Ok(())
+    Ok(config)
 }
 
 export! {
     fn aclInit(configPath: Option<Text>) {
         require!(!FINALIZED.load(SeqCst), RepeatInitialize, "a process cannot start again after aclFinalize");
+        let mut dump = None;
         if OWNER.get().is_none() {
-            configPath.filter(|path| !path.0.is_empty()).map_or(Ok(()), |path| check_config(path.path()))?;
+            if let Some(path) = configPath.as_ref().filter(|path| !path.0.is_empty()).map(Text::path) {
+                dump = dump::standing_settings(&checked_config(path)?).map_err(|failure| failure.in_file(path))?;
+            }
             runtime::machine()?;
         }
         require!(OWNER.set(process::id()).is_ok(), RepeatInitialize, "it has been called before");
+        dump.into_iter().for_each(dump::begin_standing);
         Ok(())
     }
 
     fn aclFinalize() {
         expect_owner()?;
+        dump::expect_outside()?;
         require!(!FINALIZED.swap(true, SeqCst), RepeatFinalize, "it has been called before");
-        runtime::shut_down()
+        all_of([runtime::shut_down(), dump::end_all()].into_iter())
     }
 
     fn aclrtGetVersion(major: Out<i32>, minor: Out<i32>, patch: Out<i32>) {

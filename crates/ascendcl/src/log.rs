@@ -31,6 +31,11 @@ pub fn warning(message: impl Display) {
     }
 }
 
+/// For a mistake that no code reports, and that would otherwise leave no trace.
+pub fn always(message: impl Display) {
+    write(WARNING, &message.to_string());
+}
+
 /// Programs often ignore codes.
 pub fn failure(code: i32, message: &str) {
     warning(format_args!("{message} (error {code})"));

@@ -1,10 +1,11 @@
 //! `despina bench`.
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use despina::{Axis, DatumView, Model, Profile, RunOptions, Session, Tensor, TensorInfo};
+use despina::{Axis, DatumView, Model, Profile, RunOptions, Session, Tensor, TensorInfo, Timeline};
 use serde_json::{Value, json};
 
 use crate::elements::sample;
@@ -28,6 +29,10 @@ pub struct Args {
     /// Also show each step's and operator's time, and its share of the machine's peak speed
     #[arg(long)]
     profile: bool,
+
+    /// Write when each step of each timed run ran, as a trace that ui.perfetto.dev opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 
     /// Keep running for this long
     #[arg(long, default_value = "3", value_parser = parse_seconds, conflicts_with = "runs")]
@@ -66,7 +71,14 @@ pub fn execute(args: &Args) -> Result<String> {
     let inputs = views(&tensors);
 
     let mut profile = args.profile.then(Profile::new);
-    let times = measure(args, &session, &inputs, profile.as_mut())?;
+    let timeline = args.trace.as_ref().map(|_| Timeline::new());
+    let times = measure(args, &session, &inputs, profile.as_mut(), timeline.as_ref())?;
+    if let Some((path, timeline)) = args.trace.as_ref().zip(timeline) {
+        timeline.write(path)?;
+        if timeline.dropped_runs() > 0 {
+            note(&format!("note: the trace has only the first {} steps", Timeline::MAX_STEPS));
+        }
+    }
     let profile = profile.map(|steps| Breakdown::new(steps, times.len(), model.measure_peak()));
     let shapes = Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.shape()));
     let plan = model.obstacle_to_planning().is_none().then(|| model.plan(&shapes)).transpose()?;
@@ -76,7 +88,7 @@ pub fn execute(args: &Args) -> Result<String> {
 }
 
 /// The first gear, or else the least size above zero that each open axis may have.
-fn usual_shape(model: &Model, input: &TensorInfo) -> Vec<usize> {
+pub fn usual_shape(model: &Model, input: &TensorInfo) -> Vec<usize> {
     let index = model.inputs().iter().position(|other| other == input).expect("one of its inputs");
     let size = |(at, axis): (usize, &Axis)| match axis {
         Axis::Fixed(size) => *size,
@@ -113,6 +125,7 @@ fn measure(
     session: &Session,
     inputs: &[(&str, DatumView<'_>)],
     mut profile: Option<&mut Profile>,
+    timeline: Option<&Timeline>,
 ) -> Result<Vec<Duration>> {
     let progress = Progress::share("Timing");
     let report = progress.reporter();
@@ -122,13 +135,16 @@ fn measure(
     }
     let (mut times, first_start) = (Vec::new(), Instant::now());
     loop {
-        let mut options = RunOptions::new();
-        if let Some(profile) = profile.as_deref_mut() {
-            options = options.observer(profile);
+        let (mut options, mut timed) = (RunOptions::new(), timeline.map(Timeline::run));
+        // The profile's clock stops first, and so leaves out the other's work.
+        let mut observers = (profile.as_deref_mut(), timed.as_mut());
+        if args.profile || args.trace.is_some() {
+            options = options.observer(&mut observers);
         }
         let start = Instant::now();
         session.run_data(inputs, options)?;
         times.push(start.elapsed());
+        drop(timed);
         let (done, total) = match args.runs {
             Some(runs) => (times.len() as u64, runs.get().into()),
             None => (first_start.elapsed().as_millis() as u64, args.seconds.as_millis() as u64),

@@ -11,7 +11,7 @@ use despina_serving::{Quoted, Source, logging};
 use crate::serve::ModelArgs;
 use crate::terminal::{self, printable};
 
-const DIFFERS: u8 = 3;
+pub const DIFFERS: u8 = 3;
 
 const EXIT_STATUS: &str = "\
 Exit status:
@@ -49,7 +49,7 @@ pub struct Args {
     models: ModelArgs,
 }
 
-fn share(text: &str) -> Result<f64> {
+pub fn share(text: &str) -> Result<f64> {
     let share: f64 = text.parse()?;
     ensure!(share >= 0.0, "it must be 0 or more");
     Ok(share)

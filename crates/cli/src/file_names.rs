@@ -15,7 +15,7 @@ pub fn with_suffix(file_name: &str, suffix: &str) -> String {
     format!("{}{suffix}.npy", file_name.strip_suffix(".npy").unwrap_or(file_name))
 }
 
-fn encode_all(names: &[&str]) -> Vec<String> {
+pub fn encode_all(names: &[&str]) -> Vec<String> {
     let folded: Vec<_> = names.iter().map(|name| name.to_lowercase()).collect();
     let encode = |(index, name): (usize, &&str)| {
         // `Y` and `y` would be one file on the default file system of macOS.

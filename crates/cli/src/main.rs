@@ -4,7 +4,9 @@
 mod atc;
 mod bench;
 mod check;
+mod compare;
 mod compile;
+mod dump;
 mod elements;
 mod file_names;
 mod inputs;
@@ -24,7 +26,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-/// Compile, inspect, run, time and serve ONNX models on the CPU.
+/// Compile, inspect, run, time, debug and serve ONNX models on the CPU.
 #[derive(Parser)]
 #[command(name = "despina", version, max_term_width = 100, after_help = ENVIRONMENT)]
 enum Command {
@@ -32,6 +34,9 @@ enum Command {
     Inspect(inspect::Args),
     Run(run::Args),
     Bench(bench::Args),
+    #[command(subcommand)]
+    Dump(dump::Command),
+    Compare(Box<compare::Args>),
     Serve(Box<serve::ServeArgs>),
     Check(Box<check::Args>),
 }
@@ -72,8 +77,10 @@ fn execute(command: Command) -> Result<ExitCode> {
     let report = match command {
         Command::Compile(args) => compile::execute(&args)?,
         Command::Inspect(args) => inspect::execute(&args)?,
-        Command::Run(args) => run::execute(&args)?,
+        Command::Run(args) => return run::execute(&args).map(|()| ExitCode::SUCCESS),
         Command::Bench(args) => bench::execute(&args)?,
+        Command::Dump(command) => dump::execute(&command)?,
+        Command::Compare(args) => return compare::run(&args),
         Command::Serve(args) => return serve::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Check(args) => return check::run(&args),
     };

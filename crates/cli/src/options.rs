@@ -86,7 +86,7 @@ pub struct SessionArgs {
 
     /// Make random operators give the same numbers each time
     #[arg(long, value_name = "NUMBER", help_heading = "Engine")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
 }
 
 impl SessionArgs {

@@ -4,15 +4,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use despina::{RunOptions, npy};
+use despina::{Dump, RunOptions, npy};
 
+use crate::dump::{self, DumpArgs};
 use crate::elements::preview;
 use crate::file_names::{file_names, with_suffix};
 use crate::inputs::{InputArgs, views};
 use crate::options::SessionArgs;
 use crate::outputs::{Part, parts};
 use crate::progress::Progress;
-use crate::terminal::{table, tensor_type};
+use crate::terminal::{note, print, table, tensor_type};
 
 /// Run a model once on .npy files
 ///
@@ -23,7 +24,8 @@ use crate::terminal::{table, tensor_type};
 #[command(after_help = "\
 Examples:
   despina run bert.om --inputs in --outputs out
-  despina run bert.onnx --input ids=ids.npy --input mask=mask.npy")]
+  despina run bert.onnx --input ids=ids.npy --input mask=mask.npy
+  despina run bert.onnx --inputs in --dump dumps --dump-content overflow")]
 pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
@@ -34,9 +36,28 @@ pub struct Args {
 
     #[command(flatten)]
     session: SessionArgs,
+
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
-pub fn execute(args: &Args) -> Result<String> {
+pub fn execute(args: &Args) -> Result<()> {
+    let dump = args.dump.start()?;
+    // Neither failure may cost what the other half has made.
+    let answered = answer(args, dump.as_ref()).and_then(|report| print(&report));
+    match dump.as_ref().map(dump::finish) {
+        Some(Ok((warnings, place))) if answered.is_ok() || place.is_some() => {
+            warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+            note(place.as_deref().unwrap_or("there was nothing to dump"));
+        }
+        Some(Err(error)) if answered.is_ok() => return Err(error),
+        Some(Err(error)) => note(&format!("error: {error}")),
+        _ => {}
+    }
+    answered
+}
+
+fn answer(args: &Args, dump: Option<&Dump>) -> Result<String> {
     let session = args.session.load()?;
     let model = session.model();
     let _progress = Progress::spinner("Running");
@@ -46,7 +67,8 @@ pub fn execute(args: &Args) -> Result<String> {
             if input.ranked { tensor_type(dtype, &input.shape) } else { dtype.to_string() };
         bail!("input {name:?} ({wanted}) has no file; use --inputs DIR or --input NAME=FILE")
     })?;
-    let data = session.run_data(&views(&inputs), RunOptions::new())?;
+    let data = session
+        .run_data(&views(&inputs), dump.into_iter().fold(RunOptions::new(), RunOptions::dump))?;
 
     if let Some(folder) = &args.outputs {
         fs::create_dir_all(folder)

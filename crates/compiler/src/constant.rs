@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use despina_ops::{Fact, Op, Operands, SMALL_CONSTANT, evaluate};
-use despina_tensor::{Buffer, Result, Tensor, ensure};
+use despina_tensor::{Buffer, DType, Result, Tensor, ensure};
 
 use crate::bits;
 use crate::store::Store;
@@ -86,6 +86,10 @@ impl Constant {
         }
     }
 
+    pub fn dtype(&self) -> DType {
+        self.fact.dtype
+    }
+
     pub fn bytes(&self) -> usize {
         self.fact.bytes().expect("a concrete shape")
     }
@@ -113,7 +117,7 @@ impl Constant {
         Ok(())
     }
 
-    pub(crate) fn tensor(&self) -> Result<Arc<Tensor>> {
+    pub fn tensor(&self) -> Result<Arc<Tensor>> {
         match self.bulk.as_deref() {
             None => Ok(self.fact.tensor().expect("a small constant has its value").clone()),
             Some(Bulk::Stored { .. }) => {

@@ -21,6 +21,8 @@ pub(crate) struct Construction {
     /// The `float32` form of 16-bit values. Operators that compute in `float32` pass it on to one
     /// another, so that no casts stand between them.
     wide: HashMap<ValueId, ValueId>,
+    /// The newest entries of `wide`.
+    unnamed_wide: Vec<(ValueId, ValueId)>,
 }
 
 /// What [`Construction::open_body`] has set aside.
@@ -46,6 +48,16 @@ impl Construction {
             }
         }
         self.graph.add(value)
+    }
+
+    /// The `float32` form of a 16-bit tensor is often all that is computed of it, so it takes the
+    /// tensor's name.
+    pub fn name_wide_forms(&mut self) {
+        for (narrow, wide) in take(&mut self.unnamed_wide) {
+            if self.graph[wide].name.is_empty() {
+                self.graph.values[wide.0].name = self.graph[narrow].name.clone();
+            }
+        }
     }
 
     pub fn open_body(&mut self) -> Outer {
@@ -156,8 +168,9 @@ impl Construction {
             outputs[0].constant = Constant::computed(outputs[0].fact.clone(), &op, inputs, 0)?;
         }
         let converted = self.add_node("Cast", op, &[Some(id)], outputs)[0];
-        self.wide.extend(widens.then_some((id, converted)));
-        self.wide.extend(narrows.then_some((converted, id)));
+        let forms = widens.then_some((id, converted)).or(narrows.then_some((converted, id)));
+        self.wide.extend(forms);
+        self.unnamed_wide.extend(forms);
         Ok(converted)
     }
 }

@@ -70,13 +70,16 @@ impl ModelFile {
         Ok(Self { store: Store::open(path)?.0, external })
     }
 
-    /// Reads the same model with other settings. An `.om` file has its settings built in.
+    /// Whether it is an `.om` file, which has its shapes built in.
+    pub fn is_compiled(&self) -> bool {
+        matches!(self.external, External::SameFile)
+    }
+
+    /// Reads the same model anew.
     pub fn read_again(&self, settings: &Settings) -> Result<Opened> {
         self.store.expect_unchanged()?;
-        match &self.external {
-            External::Folder(files) => files.expect_unchanged()?,
-            External::SameFile => bail!(Unsupported, "an .om file cannot be compiled again"),
-            External::Nowhere => {}
+        if let External::Folder(files) = &self.external {
+            files.expect_unchanged()?;
         }
         Ok(self.clone().read(Retained::default(), settings)??)
     }

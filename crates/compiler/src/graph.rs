@@ -22,11 +22,13 @@ pub(crate) struct Value {
     pub constant: Option<Constant>,
     /// The axes whose sizes only a run can tell, with the symbols that stand for them.
     pub binds: Vec<(usize, usize)>,
+    /// Whether it has only some rows of the model's tensor.
+    pub is_partial: bool,
 }
 
 impl From<Fact> for Value {
     fn from(fact: Fact) -> Self {
-        Self { name: String::new(), fact, constant: None, binds: Vec::new() }
+        Self { name: String::new(), fact, constant: None, binds: Vec::new(), is_partial: false }
     }
 }
 
@@ -54,6 +56,10 @@ pub struct Origin {
     /// That of its first output, if it has none of its own.
     pub name: String,
     pub operator: String,
+    /// Rises along the graph, and tells apart nodes of one name.
+    pub order: usize,
+    pub inputs: Arc<[String]>,
+    pub outputs: Arc<[String]>,
 }
 
 impl fmt::Display for Origin {

@@ -269,6 +269,7 @@ impl<T: Target> Lowering<'_, T> {
             layout: if let Form::Stored(layout) = form { layout } else { Layout::Plain },
             packing: if let Form::Packed(packing) = form { Some(packing) } else { None },
             binds: self.graph[value].binds.clone(),
+            is_partial: self.graph[value].is_partial,
             home: homes.len(),
         });
         homes.push(home);

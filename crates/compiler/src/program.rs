@@ -62,6 +62,8 @@ pub struct Slot {
     pub packing: Option<Packing>,
     /// The axes whose sizes only a run can tell, with the symbols that stand for them.
     pub binds: Vec<(usize, usize)>,
+    /// Whether it has only some rows of the model's tensor.
+    pub is_partial: bool,
     /// An index into the program's homes. A view has that of its source.
     pub(crate) home: usize,
 }

@@ -15,7 +15,7 @@ pub struct SourceGraph {
     /// for each.
     pub(crate) protos: Vec<NodeProto>,
     /// What those nodes read and do not compute.
-    pub(crate) constants: Vec<(String, Constant)>,
+    pub constants: Vec<(String, Constant)>,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub metadata: Metadata,

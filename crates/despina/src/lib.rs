@@ -32,6 +32,7 @@
 #![warn(missing_docs)]
 
 mod ctc;
+mod dump;
 mod model;
 mod options;
 mod session;
@@ -42,12 +43,16 @@ pub use despina_compiler::{
     Aipp, Axis, AxisRange, Format, GearKind, Gears, Interface, Metadata, Missing, Survey,
     TensorInfo,
 };
-pub use despina_dump::{Profile, StepProfile};
+pub use despina_dump::{
+    DumpConfig, DumpContent, DumpFile, DumpMode, DumpRecord, DumpRun, DumpSelection, DumpSteps,
+    DumpSummary, DumpTensor, Profile, Statistics, StepProfile, TimedRun, Timeline,
+};
 pub use despina_runtime::{Observer, Step};
 pub use despina_tensor::{
     ALIGNMENT, Buffer, Container, DType, Datum, DatumView, Element, Error, ErrorKind, Result,
     StridedView, Tensor, TensorView, npy,
 };
+pub use dump::{Dump, DumpLabel};
 pub use model::{Model, Plan};
 pub use options::{Options, Precision, parse_size};
 pub use session::{RunOptions, Session};

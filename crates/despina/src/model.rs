@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use despina_compiler::{self as compiler, FusedGraph, ModelFile, Opened, Retained, SourceGraph};
+use despina_dump::Script;
 use despina_ops::Host;
 use despina_runtime::{Planner, load_weights, weight_memory};
 use despina_tensor::shape::List;
-use despina_tensor::{Context, Error, ErrorKind, Result, contain, ensure, error};
+use despina_tensor::{Context, Error, ErrorKind, Result, Tensor, contain, ensure, error};
 
 use crate::{
     Axis, AxisRange, Format, Gears, Metadata, Options, Precision, Session, Survey, TensorInfo,
@@ -29,17 +30,22 @@ struct Compiled {
     file: ModelFile,
     planner: Planner<Host>,
     options: Options,
+    /// That of its file, if it has one.
+    stem: Option<String>,
 }
 
 impl Model {
     /// Opens a file, whose format is told by its content. External data is sought beside it.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Self::compile(options, || compiler::open(path.as_ref(), &options.settings))
+        let stem = path.as_ref().file_stem().map(|stem| stem.to_string_lossy().into());
+        Self::compile(options, stem, || compiler::open(path.as_ref(), &options.settings))
     }
 
     /// Reads a model from memory, which the model keeps and its sessions do not.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, options: &Options) -> Result<Self> {
-        Self::compile(options, || compiler::parse(Bytes::from_owner(bytes), &options.settings))
+        Self::compile(options, None, || {
+            compiler::parse(Bytes::from_owner(bytes), &options.settings)
+        })
     }
 
     /// Says what a model needs and Despina lacks, where [`open`](Self::open) would only fail.
@@ -49,18 +55,62 @@ impl Model {
 
     /// The same model, with a size of its own for every open axis of its inputs.
     pub(crate) fn untied(&self) -> Result<Self> {
+        ensure!(
+            !self.compiled.file.is_compiled(),
+            Unsupported,
+            "an .om file has its axes built in"
+        );
+        self.read_again(|options| options.settings.untied = true)
+    }
+
+    /// The same model from its source, which keeps all its constants and shares nothing with this.
+    pub(crate) fn reopened(&self, may_fuse: bool) -> Result<Self> {
+        self.read_again(|options| options.unfused |= !may_fuse)
+    }
+
+    fn read_again(&self, change: impl FnOnce(&mut Options)) -> Result<Self> {
         let Host { threads, arithmetic, .. } = self.planner().target;
-        let options = self.compiled.options.clone().threads(threads).progress(|_, _| {});
+        let Compiled { file, options, stem, .. } = &*self.compiled;
+        let options = options.clone().threads(threads).progress(|_, _| {});
         let mut options = options.winograd(arithmetic.winograd).strassen(arithmetic.strassen);
-        options.settings.untied = true;
-        Self::compile(&options, || self.compiled.file.read_again(&options.settings))
+        change(&mut options);
+        Self::compile(&options, stem.clone(), || file.read_again(&options.settings))
+    }
+
+    pub(crate) fn is_fused(&self) -> bool {
+        !self.compiled.options.unfused
+    }
+
+    pub(crate) fn script(&self) -> Script {
+        Script::new(&self.compiled.source, &self.planner().program)
+    }
+
+    /// What a dump calls it: its file's stem, or else its graph's name.
+    #[doc(hidden)]
+    pub fn name(&self) -> &str {
+        self.compiled.stem.as_ref().unwrap_or(&self.metadata().graph_name)
+    }
+
+    /// Reads a constant from the model's source.
+    #[doc(hidden)]
+    pub fn constant(&self, name: &str) -> Result<Tensor> {
+        let stored = self.compiled.source.constants.iter().map(|(name, constant)| (name, constant));
+        let derived = self.planner().program.weights.iter().map(|one| (&one.name, &one.constant));
+        let found = stored.chain(derived).find(|(own, _)| *own == name);
+        let (_, constant) =
+            found.ok_or_else(|| error!(InvalidInput, "there is no such constant"))?;
+        Arc::try_unwrap(contain(|| constant.tensor())?).or_else(|shared| shared.view().to_tensor())
     }
 
     pub(crate) fn is_untied(&self) -> bool {
         self.compiled.options.settings.untied
     }
 
-    fn compile(options: &Options, read: impl FnOnce() -> Result<Opened>) -> Result<Self> {
+    fn compile(
+        options: &Options,
+        stem: Option<String>,
+        read: impl FnOnce() -> Result<Opened>,
+    ) -> Result<Self> {
         contain(|| {
             let (mut machine, (mut source, retained, file)) = (options.machine()?, read()?);
             source.bf16 = options.precision.map_or(source.bf16, |asked| asked == Precision::Bf16);
@@ -75,7 +125,13 @@ impl Model {
             let mut planner = Planner::new(&fused, machine.host, machine.memory_limit);
             planner.program.contract = source.contract.clone();
             let model = Self {
-                compiled: Arc::new(Compiled { source, file, planner, options: options.clone() }),
+                compiled: Arc::new(Compiled {
+                    source,
+                    file,
+                    planner,
+                    options: options.clone(),
+                    stem,
+                }),
                 _retained: retained,
             };
             model.check_gears()?;

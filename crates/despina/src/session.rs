@@ -3,14 +3,16 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
 use despina_runtime::{Memory, Stepwise, Watchers, WorkPool, execute};
 use despina_tensor::{
     Container, Context, Datum, DatumView, Result, Tensor, TensorView, contain, ensure, error,
 };
 
+use crate::dump::{Labelled, dumped};
 use crate::ties::Ties;
-use crate::{Model, Observer, Options, TensorInfo};
+use crate::{Dump, DumpLabel, Model, Observer, Options, TensorInfo};
 
 /// A loaded model. Any number of threads may run it at once, and so may a child after `fork`.
 pub struct Session {
@@ -19,6 +21,8 @@ pub struct Session {
     work: WorkPool,
     stepwise: Stepwise,
     ties: Ties,
+    /// Tells a dump which session this is, and whether it still lives.
+    token: Arc<()>,
 }
 
 /// What is particular to one run.
@@ -26,6 +30,7 @@ pub struct Session {
 pub struct RunOptions<'a> {
     outputs: Option<&'a [&'a str]>,
     watchers: Watchers<'a>,
+    dumps: Vec<Labelled<'a>>,
 }
 
 impl<'a> RunOptions<'a> {
@@ -54,6 +59,20 @@ impl<'a> RunOptions<'a> {
         self.watchers.observer = Some(observer);
         self
     }
+
+    /// Shows the run to `dump`, as well as to any that was given before.
+    #[must_use]
+    pub fn dump(mut self, dump: &'a Dump) -> Self {
+        self.dumps.push((dump, None));
+        self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn dump_as(mut self, dump: &'a Dump, label: DumpLabel<'a>) -> Self {
+        self.dumps.push((dump, Some(label)));
+        self
+    }
 }
 
 impl Session {
@@ -69,7 +88,12 @@ impl Session {
             weights,
             work: WorkPool::default(),
             stepwise: Stepwise::default(),
+            token: Arc::default(),
         }
+    }
+
+    pub(crate) fn token(&self) -> Weak<()> {
+        Arc::downgrade(&self.token)
     }
 
     /// The model, for its signature and its plans. To save it or load it again, keep the
@@ -111,11 +135,13 @@ impl Session {
         let shapes =
             inputs.iter().map(|input| input.as_tensor().map_or(&[][..], |input| input.shape()));
         let untied = self.ties.detour(&self.model, &Vec::from_iter(shapes))?;
-        let outputs = untied.as_deref().unwrap_or(self).compute(&inputs, options.watchers)?;
+        let actual = untied.as_deref().unwrap_or(self);
+        let run = &mut |watchers: Watchers| actual.compute(&inputs, watchers);
+        let outputs = dumped(&options.dumps, [self, actual], &inputs, options.watchers, run)?;
         Ok(wanted.into_iter().map(|index| outputs[index].clone()).collect())
     }
 
-    fn compute(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
+    pub(crate) fn compute(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
         if self.model.obstacle_to_planning().is_some() {
             let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
             return contain(|| self.stepwise.run(planner, weights, inputs, watchers));
@@ -149,6 +175,22 @@ impl Session {
     ) -> Result<()> {
         let observer = observer.map(|observer| observer as &mut dyn Observer);
         self.execute(inputs, outputs, work, Watchers { observer, ..Watchers::default() })
+    }
+
+    /// As [`run_in`](Self::run_in), with options. A dump has memory of its own, and a choice of
+    /// outputs is refused.
+    pub fn run_in_with(
+        &self,
+        inputs: &[TensorView<'_>],
+        outputs: &mut [&mut [u8]],
+        work: &mut [u8],
+        options: RunOptions<'_>,
+    ) -> Result<()> {
+        ensure!(options.outputs.is_none(), InvalidInput, "a run in your memory gives every output");
+        let dumped_inputs = inputs.iter().filter(|_| !options.dumps.is_empty());
+        let dumped_inputs = Vec::from_iter(dumped_inputs.map(|&input| DatumView::Tensor(input)));
+        let run = &mut |watchers: Watchers| self.execute(inputs, outputs, work, watchers);
+        dumped(&options.dumps, [self; 2], &dumped_inputs, options.watchers, run)
     }
 
     fn execute(

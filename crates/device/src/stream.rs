@@ -204,7 +204,8 @@ impl Stream {
         self.0.release(&mut self.0.state.lock(), position);
     }
 
-    pub(crate) fn end(&self) -> u64 {
+    /// The position after all that was launched so far.
+    pub fn end(&self) -> u64 {
         self.0.state.lock().submitted
     }
 
@@ -231,7 +232,8 @@ impl Stream {
         ahead.iter().any(|gate| gate.needs_caller())
     }
 
-    pub(crate) fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<(), Stop> {
+    /// A failure that it reports stays for the next synchronise.
+    pub fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<(), Stop> {
         if timeout.is_none() && self.waits_for_caller(position) {
             return Err(Stop::Deadlock);
         }

@@ -33,6 +33,7 @@ mod regions;
 mod resample;
 mod sampling;
 mod simd;
+mod summary;
 #[cfg(test)]
 mod testing;
 mod threads;
@@ -67,6 +68,7 @@ pub use recurrent::{Cell, GateFunction, Recurrence, RecurrenceInputs};
 pub use regions::{Alignment, Boxes, Regions};
 pub use resample::{Interpolation, Nearest, OUTSIDE, cubic_weight};
 pub use sampling::{Border, DeformedWindows, Filter, GridSampling};
+pub use summary::Summary;
 pub use threads::{MAX_THREADS, PerProcess, Team, available_threads};
 pub use walk::Walk;
 pub use window::{Window, WindowAxis};

@@ -8,7 +8,7 @@ use despina_kernels::movement::Rows;
 use despina_kernels::{Cpu, Walk};
 use despina_ops::{Fact, Host, Kernel, Op, Operand, Operands, Site};
 use despina_tensor::shape::{byte_size, offset};
-use despina_tensor::{DType, Result, ensure, error};
+use despina_tensor::{DType, Result, Tensor, ensure, error};
 
 /// Where a tensor's elements lie, counted from its first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,20 @@ impl View {
     /// The bytes from the start of the first element to the end of the last.
     pub fn extent(&self) -> usize {
         self.span * self.dtype.size()
+    }
+
+    /// A dense copy of the elements, from the bytes of its [extent](Self::extent).
+    pub fn gather(&self, bytes: &[u8]) -> Result<Tensor> {
+        let (mut tensor, size) = (Tensor::zeros(self.dtype, &self.shape)?, self.dtype.size());
+        if self.is_dense() {
+            tensor.bytes_mut().copy_from_slice(bytes);
+            return Ok(tensor);
+        }
+        for (index, element) in tensor.bytes_mut().chunks_exact_mut(size).enumerate() {
+            let start = offset(index, &self.shape, &self.strides) * size;
+            element.copy_from_slice(&bytes[start..][..size]);
+        }
+        Ok(tensor)
     }
 
     pub(crate) fn span(&self) -> usize {

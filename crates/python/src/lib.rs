@@ -3,6 +3,7 @@
 mod arrays;
 mod ctc;
 mod data;
+mod dump;
 mod errors;
 mod session;
 
@@ -10,6 +11,8 @@ mod session;
 mod _native {
     #[pymodule_export]
     use crate::ctc::CtcLoss;
+    #[pymodule_export]
+    use crate::dump::{Dump, Timeline, list_dump, read_dump_file};
     #[pymodule_export]
     use crate::session::{Flag, Session};
 

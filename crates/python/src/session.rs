@@ -10,6 +10,7 @@ use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
 
 use crate::data::{Input, into_python};
+use crate::dump::{Dump, Timeline};
 use crate::errors::to_exception;
 
 /// A boolean that a run can watch without the interpreter.
@@ -71,7 +72,7 @@ fn describe(tensor: &TensorInfo) -> Description<'_> {
 #[pyclass(frozen, module = "despina._native")]
 pub struct Session(
     despina::Session,
-    /// It keeps the bytes of a model from memory, which the session may need to read again.
+    /// It keeps the bytes of a model from memory, which the session or a dump may read again.
     #[expect(dead_code)]
     Option<Model>,
 );
@@ -141,6 +142,8 @@ impl Session {
         output_names: Vec<PyBackedStr>,
         inputs: Vec<(PyBackedStr, Bound<'py, PyAny>)>,
         terminate: Option<&Flag>,
+        dumps: Vec<Py<Dump>>,
+        timeline: Option<&Timeline>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let info = |name: &str| self.0.model().inputs().iter().find(|info| info.name == name);
         let arrays =
@@ -150,7 +153,12 @@ impl Session {
         let views = views.collect::<PyResult<Vec<_>>>()?;
         let output_names: Vec<&str> = output_names.iter().map(|name| &**name).collect();
         let outputs = py.detach(|| {
-            let mut options = RunOptions::new();
+            let mut timed = timeline.map(|timeline| timeline.0.run());
+            let mut options =
+                dumps.iter().fold(RunOptions::new(), |all, one| all.dump(&one.get().0));
+            if let Some(timed) = &mut timed {
+                options = options.observer(timed);
+            }
             if !output_names.is_empty() {
                 options = options.outputs(&output_names);
             }

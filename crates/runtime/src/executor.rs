@@ -55,12 +55,18 @@ pub fn execute(
     let team = Team::new(host.threads);
     let cpu = Cpu { hook: watchers.hook, ..Cpu::new(host.isa, &team) };
     for (index, (step, planned)) in program.steps.iter().zip(&plan.steps).enumerate() {
-        let Some(planned) = planned else { continue };
+        let Some(planned) = planned else {
+            let read = |slot| memory.read(program, plan, slot);
+            watchers.show(Moment::Idle, (program, index, 0), &read)?;
+            continue;
+        };
         watchers.check_cancelled()?;
         let place = (program, index, planned.kernel.flops);
         watchers.show(Moment::Before, place, &|slot| memory.read(program, plan, slot))?;
-        memory.run(&cpu, plan, step, planned).context(|| step)?;
-        watchers.show(Moment::After, place, &|slot| memory.read(program, plan, slot))?;
+        let result = memory.run(&cpu, plan, step, planned).context(|| step);
+        let moment = result.as_ref().map_or_else(Moment::Failed, |()| Moment::After);
+        watchers.show(moment, place, &|slot| memory.read(program, plan, slot))?;
+        result?;
     }
     Ok(())
 }

@@ -43,5 +43,5 @@ pub use pressure::hold_back;
 pub use repository::{IndexEntry, LoadOptions, ModelState};
 pub use request::{NamedTensor, Part, Request, Response, Sequence, SequenceId};
 pub use server::{NAME, Server};
-pub use settings::{Control, Fallback, Limits, Settings, Source};
+pub use settings::{Control, Fallback, Limits, Settings, Source, default_python};
 pub use signature::{Signature, TensorSpec};

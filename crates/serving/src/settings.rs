@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use crate::{NAME, metrics, tracing};
 
@@ -78,6 +79,8 @@ pub struct Settings {
     pub rate_limit: Option<BTreeMap<String, u32>>,
     pub limits: Limits,
     pub engine: despina::Options,
+    /// The place for a dump, which once set is shown every run on the engine. Whoever sets it ends it.
+    pub dump: Option<Arc<OnceLock<despina::Dump>>>,
     /// The interpreter for Python models that name no environment.
     pub python: PathBuf,
     pub fallback: Option<Fallback>,
@@ -107,11 +110,16 @@ impl Settings {
             rate_limit: None,
             limits: Limits::default(),
             engine: despina::Options::new(),
-            python: std::env::var_os("DESPINA_PYTHON").unwrap_or("python3".into()).into(),
+            dump: None,
+            python: default_python(),
             fallback: None,
             exported_from: Ok(None),
             metrics: metrics::Settings::default(),
             tracing: tracing::Settings::default(),
         }
     }
+}
+
+pub fn default_python() -> PathBuf {
+    std::env::var_os("DESPINA_PYTHON").unwrap_or("python3".into()).into()
 }

@@ -1,6 +1,6 @@
 //! Tensors that are stored in another order than the one their shape implies.
 
-use crate::shape::{offset, strides};
+use crate::shape::strides;
 use crate::{DType, Result, Tensor, TensorView};
 
 /// The order in which a tensor's elements are stored. Its shape is the same in every layout.
@@ -54,6 +54,12 @@ impl<'a> StridedView<'a> {
         self.stored.bytes()
     }
 
+    /// The same bytes as a dense tensor, for work to which their order does not matter.
+    #[doc(hidden)]
+    pub fn unordered(&self) -> TensorView<'a> {
+        self.stored
+    }
+
     /// The distance between neighbours along each axis, in elements.
     pub fn strides(&self) -> Vec<usize> {
         self.layout.strides(self.shape())
@@ -61,16 +67,40 @@ impl<'a> StridedView<'a> {
 
     /// A row-major copy.
     pub fn to_tensor(&self) -> Result<Tensor> {
-        if self.layout == Layout::Plain {
+        if self.layout == Layout::Plain || self.shape().len() < 3 || self.bytes().is_empty() {
             return self.stored.to_tensor();
         }
-        let (strides, size) = (self.strides(), self.dtype().size());
+        let (channels, pixels) = (self.shape()[1], self.shape()[2..].iter().product());
         let mut tensor = Tensor::zeros(self.dtype(), self.shape())?;
-        for (index, element) in tensor.bytes_mut().chunks_exact_mut(size).enumerate() {
-            let start = offset(index, self.shape(), &strides) * size;
-            element.copy_from_slice(&self.bytes()[start..][..size]);
-        }
+        let transpose = match self.dtype().size() {
+            1 => channels_first::<1>,
+            2 => channels_first::<2>,
+            4 => channels_first::<4>,
+            _ => channels_first::<8>,
+        };
+        transpose(self.bytes(), tensor.bytes_mut(), channels, pixels);
         Ok(tensor)
+    }
+}
+
+impl<'a> From<TensorView<'a>> for StridedView<'a> {
+    fn from(view: TensorView<'a>) -> Self {
+        Self::new(view, Layout::Plain)
+    }
+}
+
+/// For elements of `SIZE` bytes.
+fn channels_first<const SIZE: usize>(from: &[u8], to: &mut [u8], channels: usize, pixels: usize) {
+    /// The cache lines of this many pixels stay near while each channel takes its elements.
+    const BLOCK: usize = 64;
+    let (from, to) = (from.as_chunks::<SIZE>().0, to.as_chunks_mut::<SIZE>().0);
+    for (from, to) in from.chunks(channels * pixels).zip(to.chunks_mut(channels * pixels)) {
+        for (index, block) in from.chunks(BLOCK * channels).enumerate() {
+            for (channel, plane) in to.chunks_mut(pixels).enumerate() {
+                let sources = block.chunks_exact(channels).map(|pixel| pixel[channel]);
+                plane[index * BLOCK..].iter_mut().zip(sources).for_each(|(to, from)| *to = from);
+            }
+        }
     }
 }
 
@@ -80,8 +110,13 @@ mod tests {
 
     #[test]
     fn channels_last_reads_back_in_the_models_order() {
-        let stored = TensorView::from_slice(&[1, 2, 3], &[0i16, 10, 1, 11, 2, 12]).unwrap();
+        let shape = [2, 3, 9, 11];
+        let stored = Vec::from_iter(0..2 * 3 * 9 * 11i16);
+        let stored = TensorView::from_slice(&shape, &stored).unwrap();
         let plain = StridedView::new(stored, Layout::ChannelsLast).to_tensor().unwrap();
-        assert_eq!(plain.as_slice::<i16>().unwrap(), [0, 1, 2, 10, 11, 12]);
+        for (index, &found) in (0..).zip(plain.as_slice::<i16>().unwrap()) {
+            let (image, channel, pixel) = (index / 297, index / 99 % 3, index % 99);
+            assert_eq!(found, image * 297 + pixel * 3 + channel);
+        }
     }
 }

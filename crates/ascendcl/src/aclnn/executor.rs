@@ -7,17 +7,19 @@ use std::sync::{Arc, LazyLock};
 use arrayvec::ArrayVec;
 use despina_device::{Job, Region, is_strict, memory};
 use despina_nn::{Host, MAX_TENSORS, Operation};
-use despina_tensor::{ALIGNMENT, Context, Error, ErrorKind};
+use despina_tensor::{ALIGNMENT, Context as _, Error, ErrorKind};
 use parking_lot::Mutex;
 
 use super::arrays::List;
+use super::dumped::Dumped;
 use super::parameter::Call;
 use super::run::Planned;
 use super::tensor::AclTensor;
 use crate::boundary::{Address, Argument, Out, export, guard};
+use crate::dump::{Dumps, Work};
 use crate::failure::{Code, Failure, Result, failure, require};
 use crate::handle::{Handle, Object};
-use crate::runtime::LaunchStream;
+use crate::runtime::{Context, LaunchStream};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -88,7 +90,7 @@ fn refusal(error: Error) -> Failure {
     Failure { code, message: error.to_string() }
 }
 
-/// The second phase. It allocates only for a mistake. An error leaves the executor alive.
+/// The second phase. It allocates only for a mistake or a dump. An error leaves the executor alive.
 pub fn launch(
     call: &'static str,
     workspace: *mut c_void,
@@ -106,7 +108,17 @@ pub fn launch(
         if !executor.repeatable.load(Relaxed) {
             executor.destroy()?;
         }
-        Ok(stream.launch(call, executor.planned.clone() as Arc<dyn Job>, regions.drain(..))?)
+        let (dumps, planned) = (Dumps::of(Work::SingleOperator), executor.planned.clone());
+        let job: Arc<dyn Job> = if dumps.0.is_empty() {
+            planned
+        } else {
+            let roles = executor.bindings.lock().iter().map(|binding| binding.role).collect();
+            let place = [Context::current()?.device as u32, stream.id()];
+            Arc::new(Dumped { call, planned, roles, dumps: dumps.clone(), place })
+        };
+        stream.launch(call, job, regions.drain(..))?;
+        dumps.await_launch(&stream);
+        Ok(())
     })
 }
 

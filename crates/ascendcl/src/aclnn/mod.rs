@@ -1,6 +1,7 @@
 //! `aclnn`: single operators, each in two phases, and the objects that are their arguments.
 
 mod arrays;
+mod dumped;
 mod executor;
 #[cfg(test)]
 mod manual;
@@ -11,7 +12,7 @@ mod special;
 mod tensor;
 
 use crate::boundary::{Text, export};
-use crate::lifecycle::check_config;
+use crate::lifecycle::checked_config;
 
 /// What a file of operators needs.
 mod prelude {
@@ -26,7 +27,7 @@ export! {
     /// Operators need no start-up of their own, so this only checks the file.
     fn aclnnInit(configPath: Option<Text>) {
         let path = configPath.filter(|path| !path.0.is_empty());
-        path.map_or(Ok(()), |path| check_config(path.path()))
+        path.map_or(Ok(()), |path| checked_config(path.path()).map(drop))
     }
 
     fn aclnnFinalize() {

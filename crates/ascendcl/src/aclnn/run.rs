@@ -18,6 +18,11 @@ impl Planned {
         let places = operation.tensors().map(place).collect();
         Self { operation, places, workspace: next.start }
     }
+
+    /// An empty tensor has none.
+    pub fn region<'a>(&self, tensor: usize, regions: &'a [Region]) -> Option<&'a Region> {
+        Some(&regions[self.places[tensor]?])
+    }
 }
 
 impl Job for Planned {
@@ -28,18 +33,18 @@ impl Job for Planned {
             // SAFETY: no tensor shares it, and a program keeps its hands off what it has queued.
             unsafe { workspace.bytes_mut() }
         });
-        self.operation.run(&mut Tensors { places: &self.places, regions }, workspace)
+        self.operation.run(&mut Tensors { planned: self, regions }, workspace)
     }
 }
 
 struct Tensors<'a> {
-    places: &'a [Option<usize>],
+    planned: &'a Planned,
     regions: &'a [Region],
 }
 
 impl Tensors<'_> {
     fn region(&self, tensor: usize) -> Option<&Region> {
-        Some(&self.regions[self.places[tensor]?])
+        self.planned.region(tensor, self.regions)
     }
 }
 

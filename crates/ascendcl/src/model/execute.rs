@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use despina::{Buffer, Observer, Plan, RunOptions, TensorInfo, TensorView};
+use despina::{Buffer, DumpLabel, Plan, RunOptions, TensorInfo, TensorView};
 use despina_device::memory::{self, Place};
 use despina_device::{Fault, Job, Region};
 use despina_tensor::shape::byte_size;
 use despina_tensor::{Context as _, ensure};
 
 use super::dataset::{Contents, DataBuffer, Dataset, Span};
-use super::failed_node;
+use super::failed_node::FailedNode;
 use super::load::{Loaded, Work};
 use crate::boundary::export;
+use crate::dump::{self, Dumps};
 use crate::failure::{Code, Coded, Result, failure, require};
 use crate::handle::Handle;
 use crate::runtime::{Context, LaunchStream, exception, machine};
@@ -22,6 +23,8 @@ use crate::types::{Tag, signed};
 struct Run {
     model: Arc<Loaded>,
     device: usize,
+    stream: u32,
+    dumps: Dumps,
     shapes: Vec<Vec<usize>>,
     /// `None` if only the run can tell its sizes.
     plan: Option<Plan>,
@@ -117,7 +120,12 @@ fn provide(buffer: &DataBuffer, size: usize, device: usize) -> despina::Result<S
 }
 
 impl Run {
-    fn new(model: Arc<Loaded>, input_set: &Dataset, output_set: Handle<Dataset>) -> Result<Self> {
+    fn new(
+        model: Arc<Loaded>,
+        input_set: &Dataset,
+        output_set: Handle<Dataset>,
+        stream: u32,
+    ) -> Result<Self> {
         let (device, compiled, signature) =
             (Context::current()?.device, model.session.model(), &model.signature);
         let (input_buffers, shapes) = {
@@ -154,7 +162,19 @@ impl Run {
             },
         );
         let outputs = outputs.collect::<despina::Result<_>>().coded(Code::ModelOutputNotMatch)?;
-        let run = Self { model, device, shapes, plan, inputs, outputs, output_buffers, output_set };
+        let dumps = Dumps::of(dump::Work::Model(model.cycle));
+        let run = Self {
+            model,
+            device,
+            stream,
+            dumps,
+            shapes,
+            plan,
+            inputs,
+            outputs,
+            output_buffers,
+            output_set,
+        };
         run.check_memory()?;
         Ok(run)
     }
@@ -186,7 +206,7 @@ impl Run {
         Ok(())
     }
 
-    fn compute(&self, observer: Option<&mut dyn Observer>) -> despina::Result<()> {
+    fn compute(&self, options: RunOptions) -> despina::Result<()> {
         self.model.weights.iter().try_for_each(|weights| weights.expect_intact())?;
         let infos = self.model.session.model().inputs();
         let inputs =
@@ -197,8 +217,8 @@ impl Run {
             });
         let inputs = inputs.collect::<despina::Result<Vec<_>>>()?;
         match &self.plan {
-            Some(plan) => self.compute_in_place(plan, &inputs, observer),
-            None => self.compute_and_copy(&inputs, observer),
+            Some(plan) => self.compute_in_place(plan, &inputs, options),
+            None => self.compute_and_copy(&inputs, options),
         }
     }
 
@@ -206,14 +226,15 @@ impl Run {
         &self,
         plan: &Plan,
         inputs: &[TensorView],
-        observer: Option<&mut dyn Observer>,
+        options: RunOptions,
     ) -> despina::Result<()> {
         let outputs = self.outputs.iter().map(|region| {
             // SAFETY: `check_memory` has ruled out overlaps, and the program must leave it alone.
             region.as_ref().map_or(&mut [][..], |region| unsafe { region.bytes_mut() })
         });
         let mut outputs = Vec::from_iter(outputs);
-        let run = |work: &mut [u8]| self.model.session.run_in(inputs, &mut outputs, work, observer);
+        let run =
+            |work: &mut [u8]| self.model.session.run_in_with(inputs, &mut outputs, work, options);
         match &self.model.work {
             Work::Supplied(work) => {
                 let _turn = work.take_turn();
@@ -232,15 +253,8 @@ impl Run {
         Ok(())
     }
 
-    fn compute_and_copy(
-        &self,
-        inputs: &[TensorView],
-        observer: Option<&mut dyn Observer>,
-    ) -> despina::Result<()> {
-        let (session, mut options) = (&self.model.session, RunOptions::new());
-        if let Some(observer) = observer {
-            options = options.observer(observer);
-        }
+    fn compute_and_copy(&self, inputs: &[TensorView], options: RunOptions) -> despina::Result<()> {
+        let session = &self.model.session;
         let names = session.model().inputs().iter().map(|info| info.name.as_str());
         let results =
             session.run_with(&Vec::from_iter(names.zip(inputs.iter().copied())), options)?;
@@ -271,17 +285,21 @@ impl Run {
 
 impl Job for Run {
     fn run(&self, _: &[Region]) -> despina::Result<()> {
-        self.compute(None).inspect_err(|_| {
-            if exception::has_handler() {
-                failed_node::capture(|observer| self.compute(Some(observer)));
-            }
-        })
+        let (model, model_id) = (self.model.session.model().name(), self.model.id.into());
+        let label = DumpLabel { model, model_id, device: self.device as u32, stream: self.stream };
+        let (dumps, mut failed_node) =
+            (self.dumps.0.iter(), exception::has_handler().then(FailedNode::new));
+        let options = dumps.fold(RunOptions::new(), |options, dump| options.dump_as(dump, label));
+        match &mut failed_node {
+            Some(observer) => self.compute(options.observer(observer)),
+            None => self.compute(options),
+        }
     }
 }
 
 export! {
     fn aclmdlExecute(modelId: Arc<Loaded>, input: Handle<Dataset>, output: Handle<Dataset>) {
-        let run = Run::new(modelId, &input, output)?;
+        let run = Run::new(modelId, &input, output, 0)?;
         let Err(error) = run.run(&[]) else { return Ok(()) };
         // It runs on the caller's thread, and is no task of any stream.
         let fault = Fault { call: "aclmdlExecute", device: run.device, stream: 0, task: 0, error };
@@ -292,7 +310,9 @@ export! {
     fn aclmdlExecuteAsync(
         modelId: Arc<Loaded>, input: Handle<Dataset>, output: Handle<Dataset>, stream: LaunchStream,
     ) {
-        let run = Arc::new(Run::new(modelId, &input, output)?);
-        Ok(stream.launch("aclmdlExecuteAsync", run.clone(), run.regions().cloned())?)
+        let run = Arc::new(Run::new(modelId, &input, output, stream.id())?);
+        stream.launch("aclmdlExecuteAsync", run.clone(), run.regions().cloned())?;
+        run.dumps.await_launch(&stream);
+        Ok(())
     }
 }

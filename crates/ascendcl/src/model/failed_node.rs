@@ -19,33 +19,27 @@ struct Node {
     inputs: Vec<(String, Tensor)>,
 }
 
-/// The step that has begun and not ended.
-struct Unfinished(Option<Node>);
-
-impl Observer for Unfinished {
-    fn before(&mut self, step: &Step<'_>) -> despina::Result<()> {
-        let inputs = step.inputs().map(|(name, input)| Ok((name.into(), input.to_tensor()?)));
-        let name = step.nodes().next().unwrap_or(step.operator()).into();
-        self.0 = Some(Node { name, inputs: inputs.collect::<despina::Result<_>>()? });
-        Ok(())
-    }
-
-    fn after(&mut self, _: &Step<'_>) -> despina::Result<()> {
-        self.0 = None;
-        Ok(())
-    }
-}
-
 thread_local! {
     /// The callback runs on the thread that met the failure.
     static FAILED: RefCell<Option<Node>> = const { RefCell::new(None) };
 }
 
-/// Repeats a run that has failed, so that those that succeed pay nothing for this.
-pub fn capture(run: impl FnOnce(&mut dyn Observer) -> despina::Result<()>) {
-    let mut unfinished = Unfinished(None);
-    run(&mut unfinished).ok();
-    FAILED.set(unfinished.0);
+/// Keeps the step at which one run fails.
+pub struct FailedNode(());
+
+impl FailedNode {
+    pub fn new() -> Self {
+        FAILED.set(None);
+        Self(())
+    }
+}
+
+impl Observer for FailedNode {
+    fn failed(&mut self, step: &Step<'_>, _: &despina::Error) {
+        let inputs = step.inputs().map(|(name, input)| Ok((name.into(), input.to_tensor()?)));
+        let name = step.nodes().next().unwrap_or(step.operator()).into();
+        FAILED.set(inputs.collect::<despina::Result<_>>().ok().map(|inputs| Node { name, inputs }));
+    }
 }
 
 fn on_device((name, tensor): &(String, Tensor), device: usize) -> Result<TensorDescription> {

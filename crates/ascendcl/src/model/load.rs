@@ -17,6 +17,11 @@ use crate::failure::{Failure, Result, failure, require};
 use crate::runtime::Context;
 
 pub struct Loaded {
+    pub id: u32,
+    /// The cycle of dumping in which it was loaded.
+    pub cycle: Option<u64>,
+    /// Keeps a model from memory readable for a dump.
+    _source: Option<Model>,
     pub session: Session,
     pub signature: Arc<Signature>,
     pub work: Work,
@@ -31,6 +36,11 @@ pub enum Work {
 }
 
 static MODELS: RwLock<BTreeMap<u32, Arc<Loaded>>> = RwLock::new(BTreeMap::new());
+
+/// How many are loaded.
+pub fn count() -> usize {
+    MODELS.read().len()
+}
 
 fn unknown(id: u32) -> crate::failure::Failure {
     failure!(InvalidModelId, "model {id} was unloaded, or was never loaded")
@@ -75,6 +85,11 @@ impl AsRef<[u8]> for Lent {
 
 impl Source<'_> {
     pub fn open<T>(self, with: impl FnOnce(&Model) -> Result<T>) -> Result<T> {
+        self.open_as(false, with)
+    }
+
+    /// Only a model that is `lasting` may be kept.
+    fn open_as<T>(self, lasting: bool, with: impl FnOnce(&Model) -> Result<T>) -> Result<T> {
         let (options, holders) = (Options::new(), Arc::new(()));
         let model = match self {
             Self::File(path) => Model::open(path, &options)?,
@@ -86,7 +101,11 @@ impl Source<'_> {
                     "a model cannot have {len} bytes"
                 );
                 memory::find(address, len).context(|| "the model")?;
-                Model::from_bytes(Lent { address, len, _holders: holders.clone() }, &options)?
+                let lent = Lent { address, len, _holders: holders.clone() };
+                match lasting {
+                    true => Model::from_bytes(lent.as_ref().to_vec(), &options)?,
+                    false => Model::from_bytes(lent, &options)?,
+                }
             }
         };
         let result = with(&model);
@@ -154,7 +173,8 @@ fn is_work_memory(region: &Region) -> bool {
 pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Result {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     Context::current()?;
-    let loaded = source.open(|model| {
+    let (cycle, keeps_source) = crate::dump::for_new_model();
+    let loaded = source.open_as(keeps_source, |model| {
         let signature = Arc::new(Signature::of(model)?);
         let work = supplied("work", work, || work_size(model))?;
         let weights = supplied("weight", weights, || Ok(model.weight_size()))?;
@@ -172,9 +192,11 @@ pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Resul
         };
         model.precision_warning().into_iter().for_each(crate::log::warning);
         let work = work.map_or(Work::Own(Buffer::zeroed(0)?.into()), Work::Supplied);
-        Ok(Loaded { session, signature, work, weights })
+        let (id, source) =
+            (NEXT_ID.fetch_add(1, Ordering::Relaxed), keeps_source.then(|| model.clone()));
+        Ok(Loaded { id, cycle, _source: source, session, signature, work, weights })
     })?;
-    let next = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    let next = loaded.id;
     MODELS.write().insert(next, Arc::new(loaded));
     id.set(next)
 }

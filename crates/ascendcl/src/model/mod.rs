@@ -9,3 +9,5 @@ mod gears;
 mod load;
 mod signature;
 mod weights;
+
+pub use load::count;

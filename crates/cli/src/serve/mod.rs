@@ -13,7 +13,7 @@ mod tracing;
 mod values;
 
 use std::io::{self, Write};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ use clap::{Args, FromArgMatches};
 use despina_endpoints::Listeners;
 use despina_serving::{Control, Server};
 
+use crate::dump::{self, DumpArgs, SamplingArgs};
 pub use models::ModelArgs;
 use startup::Startup;
 
@@ -64,6 +65,12 @@ pub struct ServeArgs {
     tracing: tracing::TracingArgs,
 
     #[command(flatten)]
+    dump: DumpArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    #[command(flatten)]
     log: logging::LogArgs,
 
     #[command(flatten)]
@@ -96,6 +103,8 @@ pub fn run(args: ServeArgs) -> Result<()> {
     args.control.apply(&mut settings)?;
     settings.metrics = args.metrics.settings()?;
     settings.tracing = args.tracing.settings()?;
+    let (dump, in_use) = (args.dump.start_sampling(&args.sampling)?, Arc::new(OnceLock::new()));
+    settings.dump = dump.is_some().then(|| in_use.clone());
     let Some(server) = startup.load(settings)? else { return Ok(()) };
     match check_has_models(&server) {
         // Triton starts, and charts are tried out on an empty volume.
@@ -109,11 +118,18 @@ pub fn run(args: ServeArgs) -> Result<()> {
             .spawn(move || poll(&server, interval))?;
     }
     let command = listeners.example_command(&server);
-    Ok(listeners.serve(server, || {
+    // Only now, so that the runs of the start are not counted among the clients'.
+    let dump = dump.map(|dump| in_use.get_or_init(|| dump));
+    listeners.serve(server, || {
         startup.finish();
         // A server whose output nobody reads still serves.
         drop(writeln!(io::stdout(), "{command}"));
-    })?)
+    })?;
+    if let Some((warnings, place)) = dump.map(dump::finish).transpose()? {
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        place.iter().for_each(|place| log::info!("{place}"));
+    }
+    Ok(())
 }
 
 /// A server that can never have a model was started by mistake.

@@ -157,7 +157,7 @@ impl Flattener<'_> {
             node.input.len() <= function.input.len() && node.output.len() <= function.output.len(),
             InvalidModel,
             "{} has more inputs or outputs than the function that it calls",
-            node.origin()
+            node.origin(0)
         );
         let mut scope = Scope { call: Some(call), depth: depth + 1, ..Scope::default() };
         let given = node.input.iter().cloned().chain(std::iter::repeat(String::new()));

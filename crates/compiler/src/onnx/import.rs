@@ -212,7 +212,8 @@ impl Importer<'_> {
             InvalidModel,
             "the model's loops are nested too deeply"
         );
-        let (origin, first_new) = (proto.origin(), self.graph().values.len());
+        let (origin, first_new) = (proto.origin(self.nodes_read), self.graph().values.len());
+        self.construction.origin = origin.clone();
         let converted = self.convert(&mut proto);
         let converted = self.unsupported.sift(&origin.operator, &origin.name, converted);
         match converted.context(|| &origin)?.flatten() {
@@ -225,6 +226,7 @@ impl Importer<'_> {
                 self.written.push(proto);
             }
         }
+        self.construction.name_wide_forms();
         let unnamed = self.construction.graph.values[first_new..].iter_mut();
         for (index, value) in unnamed.filter(|value| value.name.is_empty()).enumerate() {
             value.name = format!("{}:{index}", origin.name);
@@ -243,7 +245,6 @@ impl Importer<'_> {
                 "the model does not say which version of its operator set it uses"
             ),
         };
-        self.construction.origin = proto.origin();
         let converted = if domain.is_empty() && STRUCTURAL.iter().any(|row| row.0 == proto.op_type)
         {
             despina_ops::check_opset("", opset)?;

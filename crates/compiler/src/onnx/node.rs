@@ -30,8 +30,9 @@ impl NodeProto {
         }
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        Origin { name: self.title().into(), operator: self.operator() }
+    pub(super) fn origin(&self, order: usize) -> Origin {
+        let (inputs, outputs) = (self.input[..].into(), self.output[..].into());
+        Origin { name: self.title().into(), operator: self.operator(), order, inputs, outputs }
     }
 
     /// With its domain, unless that is the standard one.

@@ -34,7 +34,7 @@ pub(super) fn runnable_order(
         }
     }
     if let Some(index) = waiting.iter().position(|&count| count > 0) {
-        bail!(InvalidModel, "the graph has a cycle that {} waits for", nodes[index].origin());
+        bail!(InvalidModel, "the graph has a cycle that {} waits for", nodes[index].origin(index));
     }
     let mut needed = HashSet::<_>::from_iter(wanted.iter().map(|output| &output.name));
     order.reverse();

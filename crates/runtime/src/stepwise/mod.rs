@@ -107,16 +107,24 @@ impl<'a> Run<'a, '_> {
         while index < end {
             let step = &self.program.steps[index];
             self.watchers.check_cancelled()?;
-            match (step.op.downcast::<Control>(), step.op.eager()) {
-                (Some(control), _) => self.control(step, control),
-                (_, Some(eager)) => self.eager_step(index, eager),
-                _ => self.kernel_step(index),
+            if let Some(control) = step.op.downcast::<Control>() {
+                self.control(step, control).context(|| step)?;
+                self.show(Moment::Idle, index, 0)?;
+            } else if let Err(error) = self.compute(index).context(|| step) {
+                self.show(Moment::Failed(&error), index, 0)?;
+                return Err(error);
             }
-            .context(|| step)?;
             step.frees.iter().for_each(|&slot| self.cells[slot] = None);
             index = self.program.next_step(index);
         }
         Ok(())
+    }
+
+    fn compute(&mut self, index: usize) -> Result<()> {
+        match self.program.steps[index].op.eager() {
+            Some(eager) => self.eager_step(index, eager),
+            None => self.kernel_step(index),
+        }
     }
 
     /// What a slot holds that has been computed, or is a weight.
@@ -142,7 +150,7 @@ impl<'a> Run<'a, '_> {
             return Ok(());
         }
         let (program, step) = (self.program, &self.program.steps[index]);
-        let written = if moment == Moment::After { step.outputs.len() } else { 0 };
+        let written = if moment.has_outputs() { step.outputs.len() } else { 0 };
         let is_stored =
             |&&slot: &&SlotId| self.cells[slot].is_some() || program.weight_range(slot).is_some();
         let slots = step.inputs.iter().flatten().chain(&step.outputs[..written]).filter(is_stored);

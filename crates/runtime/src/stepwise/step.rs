@@ -104,7 +104,8 @@ impl<'a> Run<'a, '_> {
             let Cell::Tensor(Dense { data, .. }) = self.cell(source) else {
                 unreachable!("a tensor")
             };
-            return self.set_output(step.outputs[0], &plan.outputs[0].0, data);
+            self.set_output(step.outputs[0], &plan.outputs[0].0, data)?;
+            return self.show(Moment::Idle, index, 0);
         }
         let mut leases = Vec::with_capacity(plan.outputs.len());
         for &(_, bytes) in &plan.outputs {
@@ -131,7 +132,10 @@ impl<'a> Run<'a, '_> {
         for ((&slot, (shape, _)), lease) in step.outputs.iter().zip(&plan.outputs).zip(leases) {
             self.set_output(slot, shape, Data::Leased(Rc::new(lease)))?;
         }
-        plan.kernel.as_ref().map_or(Ok(()), |kernel| self.show(Moment::After, index, kernel.flops))
+        match &plan.kernel {
+            Some(kernel) => self.show(Moment::After, index, kernel.flops),
+            None => self.show(Moment::Idle, index, 0),
+        }
     }
 
     /// The shape was checked when it was planned, so only new sizes are left to learn.

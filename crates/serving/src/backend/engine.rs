@@ -3,10 +3,13 @@
 
 use std::num::NonZero;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 
 use bytes::Bytes;
-use despina::{Container, DType, RunOptions, Session, Tensor, TensorInfo, TensorView};
+use despina::{
+    Container, DType, Dump, DumpLabel, RunOptions, Session, Tensor, TensorInfo, TensorView,
+};
 
 use super::graph::{self, Graph};
 use super::{Loaded, Loading};
@@ -14,7 +17,12 @@ use crate::config::{Interface, ModelConfig, Port};
 use crate::job::Run;
 use crate::{NamedTensor, Quoted, Result, Settings, datatype, failure, require, strings};
 
-struct Engine(Session);
+struct Engine {
+    session: Session,
+    dump: Option<Arc<OnceLock<Dump>>>,
+    name: String,
+    version: u64,
+}
 
 /// A graph's inputs, by name.
 pub(crate) type Views<'a> = [(&'a str, TensorView<'a>)];
@@ -49,7 +57,9 @@ pub(super) fn load(model: &despina::Model, loading: &mut Loading) -> Result<Load
     if let Some(warning) = model.precision_warning() {
         loading.warn(warning);
     }
-    graph::load(loading, &interface, || Ok(Engine(model.load()?)))
+    let (dump, name, version) =
+        (loading.context.settings.dump.clone(), loading.config.name.clone(), loading.version);
+    graph::load(loading, &interface, || Ok(Engine { session: model.load()?, dump, name, version }))
 }
 
 fn port(info: &TensorInfo) -> Port {
@@ -75,13 +85,28 @@ impl Graph for Engine {
         cancel: &AtomicBool,
         clock: &Run,
     ) -> Result<Vec<NamedTensor>> {
-        run_on_views(inputs, outputs, self.0.model().memory_limit(), clock, |views| {
-            Ok(self.0.run_with(views, RunOptions::new().outputs(outputs).cancel(cancel))?)
+        run_on_views(inputs, outputs, self.session.model().memory_limit(), clock, |views| {
+            let mut options = RunOptions::new().outputs(outputs).cancel(cancel);
+            if let Some(dump) = self.dump.as_deref().and_then(OnceLock::get) {
+                warn_once_of_trouble(dump);
+                let label =
+                    DumpLabel { model: &self.name, model_id: self.version, device: 0, stream: 0 };
+                options = options.dump_as(dump, label);
+            }
+            Ok(self.session.run_with(views, options)?)
         })
     }
 
     fn has_steady_cost(&self) -> bool {
-        self.0.model().obstacle_to_planning().is_none()
+        self.dump.is_none() && self.session.model().obstacle_to_planning().is_none()
+    }
+}
+
+/// The dump's end reports it too, but a server may run for months before that.
+fn warn_once_of_trouble(dump: &Dump) {
+    static WARNED: Once = Once::new();
+    if let Some(error) = (!WARNED.is_completed()).then(|| dump.error()).flatten() {
+        WARNED.call_once(|| log::error!("{error}"));
     }
 }
 

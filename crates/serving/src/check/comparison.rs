@@ -85,7 +85,7 @@ fn find_inputs(
 ) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let (mut first_failure, mut with_nan, mut tries_left) = (None, None, 4);
     for sample in samples::all() {
-        let ran = sample.make(ports, &graph.signature).and_then(|inputs| {
+        let ran = sample.make(ports, Some(&graph.signature)).and_then(|inputs| {
             reference.run(&views(ports, &inputs), outputs).map(|made| (inputs, made))
         });
         match ran {

@@ -1,6 +1,7 @@
 //! Says what a server would make of its models, without serving them.
 
 mod comparison;
+mod intermediates;
 mod samples;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +11,8 @@ use crate::backend::Library;
 use crate::config::ModelConfig;
 use crate::{Control, Model, Result, Server, Settings, Signature};
 pub use comparison::{Comparison, Difference};
+pub use intermediates::trace_in_onnxruntime;
+pub use samples::made_up_inputs;
 
 /// For Python models to finalise in.
 const CLOSING_TIME: Duration = Duration::from_secs(30);

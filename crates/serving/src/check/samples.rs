@@ -40,9 +40,14 @@ pub(super) fn all() -> impl Iterator<Item = Sample> {
     shapes(true).chain(shapes(false))
 }
 
+/// Sets of inputs, to be tried until a graph runs on one.
+pub fn made_up_inputs(inputs: &[TensorInfo]) -> impl Iterator<Item = Result<Vec<Tensor>>> {
+    all().map(|sample| sample.make(inputs, None))
+}
+
 impl Sample {
     /// The same on every call. A size that the graph leaves open is the configuration's, if it has one.
-    pub fn make(self, inputs: &[TensorInfo], signature: &Signature) -> Result<Vec<Tensor>> {
+    pub fn make(self, inputs: &[TensorInfo], signature: Option<&Signature>) -> Result<Vec<Tensor>> {
         let mut random = fastrand::Rng::with_seed(0);
         let make = |input: &TensorInfo| {
             let shape = self.shape(input, signature);
@@ -56,12 +61,14 @@ impl Sample {
         inputs.iter().map(make).collect()
     }
 
-    fn shape(self, input: &TensorInfo, signature: &Signature) -> Vec<usize> {
-        let spec = signature.input(&input.name).ok().filter(|spec| !spec.is_ragged);
+    fn shape(self, input: &TensorInfo, signature: Option<&Signature>) -> Vec<usize> {
+        let spec =
+            signature.and_then(|own| own.input(&input.name).ok()).filter(|spec| !spec.is_ragged);
         let configured = spec.map_or(&[][..], |spec| &spec.model_shape);
         let rank = if input.ranked { input.shape.len() } else { configured.len() };
         let open = if rank == 4 { IMAGE_SIZES } else { OTHER_SIZES }[self.size];
-        let is_batched = self.is_single && (rank > 1 || signature.max_batch_size > 0);
+        let is_batched =
+            self.is_single && (rank > 1 || signature.is_some_and(|own| own.max_batch_size > 0));
         let size = |axis| match (input.shape.get(axis), configured.get(axis)) {
             (Some(&Axis::Fixed(size)), _) => size,
             (_, Some(&size)) if size != ANY => size as usize,

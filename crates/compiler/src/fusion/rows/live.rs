@@ -1,7 +1,6 @@
 //! Makes the products that need only live tokens leave out the others.
 
 use std::collections::{HashMap, HashSet};
-use std::mem::take;
 use std::sync::Arc;
 
 use despina_ops::{BIAS, LIVE, LiveProduct, MatMul, WEIGHTS};
@@ -78,8 +77,8 @@ impl Skippable {
             }
         }
         for id in changed.into_iter().filter(|id| *id != self.live && !graph.outputs.contains(id)) {
-            let name = take(&mut graph.values[id.0].name);
-            graph.values[id.0].name = format!("live rows of {name}");
+            let value = &mut graph.values[id.0];
+            (value.name, value.is_partial) = (format!("live rows of {}", value.name), true);
         }
     }
 }

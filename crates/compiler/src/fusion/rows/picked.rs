@@ -49,7 +49,7 @@ impl Rows {
         let (Value { name, fact, .. }, place) = (&graph[whole], &self.place);
         let mut fact = fact.like();
         fact.shape[place.axis] = place.size_with(&self.selection.count(&place.rows));
-        graph.add(Value { name: format!("picked rows of {name}"), ..fact.into() })
+        graph.add(Value { name: format!("picked rows of {name}"), is_partial: true, ..fact.into() })
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use despina::{Axis, DType, Tensor};
 use half::{bf16, f16};
+use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use ort::session::{OutputSelector, RunOptions, SessionInputValue};
 use ort::value::{self, DynValue, Outlet, TensorElementType, TensorRef, ValueType};
 
@@ -34,14 +35,41 @@ macro_rules! with_number_type {
 
 impl Session {
     pub fn open(library: &Library, file: &Path, threads: usize) -> Result<Self> {
+        Self::build(library, threads, |mut builder| builder.commit_from_file(file))
+    }
+
+    /// Runs each node as the model has it. Any external data is in `folder`.
+    pub fn unoptimized(
+        library: &Library,
+        model: &[u8],
+        folder: &Path,
+        threads: usize,
+    ) -> Result<Self> {
+        let folder = Path::new(".").join(folder);
+        Self::build(library, threads, |builder| {
+            builder
+                .with_optimization_level(GraphOptimizationLevel::Disable)?
+                .with_config_entry(
+                    "session.model_external_initializers_file_folder_path",
+                    folder.to_string_lossy(),
+                )?
+                .commit_from_memory(model)
+        })
+    }
+
+    fn build(
+        library: &Library,
+        threads: usize,
+        commit: impl FnOnce(SessionBuilder) -> ort::Result<ort::session::Session>,
+    ) -> Result<Self> {
         let open = || -> ort::Result<_> {
             // Left to itself, it pins a thread to each of the host's cores, whatever the process
             // may use, and they spin between runs on cores that other models need.
-            ort::session::Session::builder(&library.environment)?
+            let builder = ort::session::Session::builder(&library.environment)?
                 .with_intra_threads(threads)?
                 .with_config_entry("session.force_spinning_stop", "1")?
-                .with_log_level(ort::logging::LogLevel::Fatal)?
-                .commit_from_file(file)
+                .with_log_level(ort::logging::LogLevel::Fatal)?;
+            commit(builder)
         };
         let refused = |error| failure!(Unsupported, "ONNX Runtime cannot load it: {error}");
         open().map(Self).map_err(refused)

@@ -1,0 +1,208 @@
+//! Reads or runs the two sides of a comparison.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::sync::mpsc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use despina::{Axis, Dump, DumpConfig, DumpFile, Model, Options, Precision, RunOptions};
+use despina::{Session, Statistics, Tensor, TensorInfo};
+use despina_dump::compare::{Comparison, Limits, Report, Trace};
+use despina_serving::check::{made_up_inputs, trace_in_onnxruntime};
+use despina_serving::default_python;
+
+use super::{Against, Args};
+use crate::bench::usual_shape;
+use crate::inputs::views;
+use crate::options::warn_of_precision;
+use crate::progress::Progress;
+use crate::terminal::tensor_type;
+
+/// After this many sets of made-up inputs that give NaN, the first is used all the same.
+const MAX_TRIES_WITH_NAN: usize = 4;
+
+type Inputs<'a> = Vec<(&'a str, Tensor)>;
+
+enum Side<'a> {
+    Stored(Trace),
+    Engine(Model),
+    /// The engine reads the model too, for its inputs.
+    OnnxRuntime(&'a Path, Model),
+}
+
+fn is_stored(path: &Path) -> bool {
+    path.is_dir() || DumpFile::open(path).is_ok()
+}
+
+impl<'a> Side<'a> {
+    fn open(path: &'a Path, options: Options, against: Option<Against>) -> Result<(Self, String)> {
+        let shown = path.display().to_string();
+        if is_stored(path) {
+            ensure!(against.is_none(), "--against says how a model runs, and {path:?} is no model");
+            return Ok((Self::Stored(Trace::open(path)?), shown));
+        }
+        let f32_options = || options.clone().precision(Precision::F32);
+        let (options, manner) = match against {
+            Some(Against::Onnxruntime) => {
+                let is_compiled = path.extension().is_some_and(|extension| extension == "om");
+                ensure!(
+                    !is_compiled,
+                    "ONNX Runtime does not read .om files; give the ONNX source as the reference, or use --against plain"
+                );
+                let side = Self::OnnxRuntime(path, Model::open(path, &f32_options())?);
+                return Ok((side, format!("{shown} on ONNX Runtime")));
+            }
+            Some(Against::Plain) => {
+                (f32_options().fusion(false).winograd(false).strassen(false), ", plain")
+            }
+            Some(Against::F32) => (f32_options(), ""),
+            Some(Against::Bf16) => (options.precision(Precision::Bf16), ""),
+            None => (options, ""),
+        };
+        let model = Model::open(path, &options)?;
+        warn_of_precision(&model);
+        let title = format!("{shown} on Despina ({}{manner})", model.precision());
+        Ok((Self::Engine(model), title))
+    }
+
+    fn model(&self) -> Option<&Model> {
+        match self {
+            Self::Stored(_) => None,
+            Self::Engine(model) | Self::OnnxRuntime(_, model) => Some(model),
+        }
+    }
+
+    fn trace(self, inputs: &Inputs, args: &Args, other: Option<&Trace>) -> Result<Trace> {
+        match self {
+            Self::Stored(trace) => Ok(trace),
+            Self::Engine(model) => record(&model.load()?, inputs),
+            Self::OnnxRuntime(path, model) => {
+                let python = args.python.clone().unwrap_or_else(default_python);
+                let library = (args.onnxruntime_library.as_deref(), &*python);
+                let inputs =
+                    Vec::from_iter(inputs.iter().map(|(name, tensor)| (*name, tensor.view())));
+                Ok(trace_in_onnxruntime(library, path, model.threads(), &inputs, other)?)
+            }
+        }
+    }
+}
+
+pub fn compare(args: &Args, limits: Limits) -> Result<Report> {
+    let subject_path = &*args.session.model.path;
+    let (reference_path, against) = match &args.reference {
+        Some(path) => (&**path, args.against),
+        None if is_stored(subject_path) => {
+            bail!("{subject_path:?} needs a reference to be compared with")
+        }
+        None => (subject_path, args.against.or(Some(Against::Onnxruntime))),
+    };
+    let mut options = args.session.options()?.seed(args.session.seed.unwrap_or(0));
+    // What is in question is then the model, and each of its nodes must be seen.
+    if args.reference.is_some() {
+        options = options.fusion(false);
+    }
+    let _progress = Progress::spinner("Comparing");
+    let (subject, subject_title) = Side::open(subject_path, options.clone(), None)?;
+    let (reference, reference_title) = Side::open(reference_path, options, against)?;
+    let models = [&subject, &reference].map(|side| side.model().cloned());
+
+    let stored = [&subject, &reference].into_iter().find_map(|side| match side {
+        Side::Stored(trace) => Some(trace),
+        _ => None,
+    });
+    let found = models.iter().flatten().next().map(|model| find_inputs(args, model, stored));
+    let (inputs, description) = found.transpose()?.unzip();
+    let inputs = inputs.unwrap_or_default();
+    let mut subject = subject.trace(&inputs, args, None).context("the subject")?;
+    let mut reference = reference.trace(&inputs, args, Some(&subject)).context("the reference")?;
+
+    let constants = |side: usize| {
+        let model = models[side].as_ref();
+        move |name: &str| model?.constant(name).ok()
+    };
+    subject.dequantize(&reference, &constants(0))?;
+    reference.dequantize(&subject, &constants(1))?;
+    let comparison = Comparison::new(subject, reference, limits)?;
+    Ok(Report {
+        subject: subject_title,
+        reference: reference_title,
+        inputs: description,
+        comparison,
+    })
+}
+
+fn record(session: &Session, inputs: &Inputs) -> Result<Trace> {
+    let (sender, records) = mpsc::channel();
+    let keep = move |record| {
+        sender.send(record).expect("the receiver outlives the dump");
+        Ok(())
+    };
+    let dump = Dump::to_callback(keep, DumpConfig::default())?;
+    let result = session.run_data(&views(inputs), RunOptions::new().dump(&dump));
+    dump.finish()?;
+    result?;
+    Ok(Trace::of_records(records.try_iter().collect()))
+}
+
+/// With a description of them.
+fn find_inputs<'a>(
+    args: &Args,
+    model: &'a Model,
+    stored: Option<&Trace>,
+) -> Result<(Inputs<'a>, String)> {
+    let describe = |inputs: Inputs<'a>, origin: &str| {
+        let each =
+            inputs.iter().map(|(name, t)| format!("{name} {}", tensor_type(t.dtype(), t.shape())));
+        let description = Vec::from_iter(each).join(", ") + origin;
+        (inputs, description)
+    };
+    let lacks_any = Cell::new(false);
+    let given = args.inputs.read(model.inputs(), |TensorInfo { name, .. }| {
+        let found = stored.map(|trace| trace.input(name)).transpose()?.flatten();
+        lacks_any.set(found.is_none() && stored.is_none());
+        found.with_context(|| {
+            format!("the other side lacks input {name:?}; use --inputs DIR or --input NAME=FILE")
+        })
+    });
+    match given {
+        Err(_) if lacks_any.get() => {
+            Ok(describe(make_up(args, model)?, "; made up where not given"))
+        }
+        given => Ok(describe(given?, "")),
+    }
+}
+
+/// The first on which the model runs, and gives no NaN.
+fn make_up<'a>(args: &Args, model: &'a Model) -> Result<Inputs<'a>> {
+    let mut ports = model.inputs().to_vec();
+    for (index, port) in ports.iter_mut().enumerate() {
+        if model.gears().is_some() || model.input_range(index).is_some() {
+            port.shape = usual_shape(model, port).into_iter().map(Axis::Fixed).collect();
+        }
+    }
+    let (session, mut first_failure, mut with_nan) = (model.load()?, None, Vec::new());
+    for sample in made_up_inputs(&ports) {
+        let attempt = || -> Result<_> {
+            let sample = sample?;
+            let inputs = args.inputs.read(model.inputs(), |input| {
+                let index = ports.iter().position(|port| port.name == input.name);
+                Ok(sample[index.expect("one of its inputs")].view().to_tensor()?)
+            })?;
+            let outputs = session.run_data(&views(&inputs), RunOptions::new())?;
+            let mut tensors = outputs.into_iter().filter_map(|output| output.into_tensor().ok());
+            Ok((inputs, tensors.any(|t| t.dtype().is_float() && Statistics::of(t.view()).nan > 0)))
+        };
+        match attempt() {
+            Ok((inputs, false)) => return Ok(inputs),
+            Ok((inputs, true)) => with_nan.push(inputs),
+            Err(error) => drop(first_failure.get_or_insert(error)),
+        }
+        if with_nan.len() == MAX_TRIES_WITH_NAN {
+            break;
+        }
+    }
+    with_nan.into_iter().next().ok_or_else(|| {
+        let cause = first_failure.expect("there was a sample");
+        anyhow!("the model runs on none of the made-up inputs, so use --inputs DIR; on the first, {cause:#}")
+    })
+}
