@@ -54,6 +54,7 @@ pub enum Code {
     RtModelExecute = 507011,
     RtReportTimeout = 507012,
     RtAicoreException = 507015,
+    RtAicpuException = 507018,
     RtStreamSyncTimeout = 507046,
     RtEventSyncTimeout = 507047,
 }

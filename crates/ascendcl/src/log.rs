@@ -9,15 +9,17 @@ use despina_device::is_strict;
 use crate::boundary::{Text, Void, export};
 
 const LEVELS: [&str; 4] = ["DEBUG", "INFO", "WARNING", "ERROR"];
-const WARNING: usize = 2;
-const ERROR: usize = 3;
+pub const INFO: usize = 1;
+pub const WARNING: usize = 2;
+pub const ERROR: usize = 3;
 
 static LEAST: LazyLock<usize> = LazyLock::new(|| {
     let level = std::env::var("ASCEND_GLOBAL_LOG_LEVEL").ok();
     level.and_then(|level| level.trim().parse().ok()).unwrap_or(ERROR)
 });
 
-fn write(level: usize, text: &str) {
+/// Whatever the least level is.
+pub fn write(level: usize, text: &str) {
     let visible =
         |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
     let text = String::from_iter(text.trim_end().chars().map(visible));

@@ -25,7 +25,18 @@ pub(crate) struct Declared {
     /// The tensor behind each input of the graph.
     pub inputs: Vec<usize>,
     pub results: Vec<Written>,
+    pub review: Option<Review>,
 }
+
+/// A last output of the graph, which goes to a function and into no tensor.
+pub(crate) struct Review {
+    pub value: Wire,
+    /// In bytes.
+    pub size: usize,
+    pub read: Reviewer,
+}
+
+type Reviewer = Box<dyn Fn(&[u8]) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Argument {
@@ -219,6 +230,19 @@ impl<'a> Graph<'a> {
             self.deliver(output, slices, Delivery::Slices { each, step: view.step(axis) });
         }
         Ok(())
+    }
+
+    /// Has each run end by showing a value to `read`. Unlike a kernel that fails, an error from
+    /// there leaves every output written.
+    pub(crate) fn review(
+        &self,
+        value: Wire,
+        read: impl Fn(&[u8]) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let size = self.fact(value).bytes().expect("a concrete shape");
+        let mut declared = self.declared.borrow_mut();
+        assert!(declared.review.is_none() && declared.results.len() < MAX_OUTPUTS);
+        declared.review = Some(Review { value, size, read: Box::new(read) });
     }
 
     fn argument(&self, output: Output) -> Argument {

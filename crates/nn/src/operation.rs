@@ -10,7 +10,7 @@ use despina_ops::{Host, MAX_OUTPUTS, elements};
 use despina_runtime::{Planner, Watchers, execute, load_weights, weight_memory};
 use despina_tensor::{ALIGNMENT, Buffer, Result, TensorView, ensure};
 
-use crate::graph::{Argument, Declared, Delivery, Written};
+use crate::graph::{Argument, Declared, Delivery, Review, Written};
 use crate::{Graph, MAX_TENSORS, View};
 
 /// The caller's tensors, by the numbers that the [`Graph`] gave them. They may overlap.
@@ -37,6 +37,7 @@ pub struct Operation {
     /// Those of the inputs that a kernel reads. One that is only overwritten is not among them.
     read: Vec<usize>,
     results: Vec<Written>,
+    review: Option<Review>,
 }
 
 impl Operation {
@@ -51,8 +52,9 @@ impl Operation {
     }
 
     fn plan(host: Host, sketch: Sketch, declared: Declared) -> Result<Self> {
-        let Declared { tensors, inputs, results } = declared;
-        let fused = sketch.finish(results.iter().map(|result| result.value));
+        let Declared { tensors, inputs, results, review } = declared;
+        let values = results.iter().map(|result| result.value);
+        let fused = sketch.finish(values.chain(review.iter().map(|review| review.value)));
         let mut planner = Planner::new(&fused, host, usize::MAX);
         // There is no model whose nodes an error could name.
         planner.program.steps.iter_mut().for_each(|step| step.origins.clear());
@@ -74,7 +76,7 @@ impl Operation {
             }));
         read.sort_unstable();
         read.dedup();
-        Ok(Self { planner, plan, constants, tensors, inputs, read, results })
+        Ok(Self { planner, plan, constants, tensors, inputs, read, results, review })
     }
 
     /// The name and the view of each tensor.
@@ -89,6 +91,7 @@ impl Operation {
         let staged = self.results.iter().filter(|result| !self.is_direct(result, &address));
         let copies = (misaligned.map(|&tensor| self.view(tensor).extent()))
             .chain(staged.map(|result| result.size))
+            .chain(self.review.iter().map(|review| review.size))
             .map(|size| size.next_multiple_of(ALIGNMENT));
         match copies.fold(self.plan.work_size, usize::saturating_add) {
             0 => 0,
@@ -111,6 +114,7 @@ impl Operation {
         for result in self.results.iter().filter(|result| !direct.contains(&result.tensor)) {
             staged.push((result, carve(&mut rest, result.size)));
         }
+        let mut reviewed = self.review.as_ref().map(|review| carve(&mut rest, review.size));
         {
             let (read, mut written) = memory.lend(&self.read, &direct);
             let mut buffers = staged.iter_mut();
@@ -118,14 +122,11 @@ impl Operation {
                 true => written.next(),
                 false => buffers.next().map(|(_, buffer)| &mut **buffer),
             });
-            self.compute(
-                read,
-                &mut ArrayVec::<_, MAX_OUTPUTS>::from_iter(outputs.flatten()),
-                rest,
-            )?;
+            let outputs = outputs.flatten().chain(reviewed.as_deref_mut());
+            self.compute(read, &mut ArrayVec::<_, MAX_OUTPUTS>::from_iter(outputs), rest)?;
         }
         self.deliver(&staged, memory);
-        Ok(())
+        self.review.as_ref().zip(reviewed).map_or(Ok(()), |(review, bytes)| (review.read)(bytes))
     }
 
     fn deliver(&self, staged: &[(&Written, &mut [u8])], memory: &mut impl Memory) {

@@ -6,6 +6,7 @@ mod data;
 mod dump;
 mod errors;
 mod session;
+mod silent_check;
 
 #[pyo3::pymodule]
 mod _native {
@@ -15,6 +16,8 @@ mod _native {
     use crate::dump::{Dump, Timeline, list_dump, read_dump_file};
     #[pymodule_export]
     use crate::session::{Flag, Session};
+    #[pymodule_export]
+    use crate::silent_check::{FeatureRule, Judgement};
 
     #[pymodule_export]
     const VERSION: &str = despina::VERSION;

@@ -5,6 +5,7 @@
 #include <aclnnop/aclnn_embedding.h>
 #include <aclnnop/aclnn_gelu.h>
 #include <aclnnop/aclnn_index_copy.h>
+#include <aclnnop/aclnn_silent_check.h>
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -46,6 +47,10 @@ static void *zeros(void) {
 
 static aclTensor *view(aclDataType type, int rank, int64_t rows, int64_t *strides, void *data) {
     return aclCreateTensor((int64_t[]){rows, SIDE}, rank, type, strides, 0, 2, NULL, 0, data);
+}
+
+static aclTensor *list_of(aclDataType type, int64_t count) {
+    return view(type, 1, count, NULL, zeros());
 }
 
 #define RUN(name, ...)                                                    \
@@ -90,4 +95,6 @@ int main(void) {
     RUN(Embedding, x, indices, gaps);
     RUN(InplaceIndexCopy, gaps, 1, indices, x);
     RUN(Cat, list, 0, joined);
+    RUN(SilentCheck, list_of(ACL_FLOAT, 1), x, list_of(ACL_FLOAT, 3), list_of(ACL_INT64, 1), 8,
+        1e6f, 1e5f, 1e4f, 5e3f, 2, list_of(ACL_INT32, 1));
 }

@@ -19,6 +19,8 @@ pub fn code(fault: &Fault) -> Code {
     match fault.call {
         "aclrtLaunchCallback" => Code::RtReportTimeout,
         call if call.starts_with("aclmdl") => Code::RtModelExecute,
+        // On an NPU these run on the AI CPU.
+        "aclnnSilentCheck" | "aclnnSilentCheckV2" => Code::RtAicpuException,
         _ => Code::RtAicoreException,
     }
 }

@@ -15,6 +15,7 @@ pub mod quantized;
 pub mod reduction;
 pub mod resampling;
 pub mod rotary;
+pub mod silent_check;
 pub mod softmax;
 pub mod solve;
 pub mod unary;

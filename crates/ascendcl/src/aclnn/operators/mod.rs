@@ -14,6 +14,7 @@ mod normalization;
 mod product;
 mod reduction;
 mod rotary;
+mod silent_check;
 mod unary;
 
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub const FAMILIES: &[&[super::manual::Declaration]] = &[
     product::DECLARATIONS,
     reduction::DECLARATIONS,
     rotary::DECLARATIONS,
+    silent_check::DECLARATIONS,
     unary::DECLARATIONS,
 ];
 
