@@ -8,7 +8,9 @@ __all__ = [
     "VERSION",
     "CtcLoss",
     "Dump",
+    "FeatureRule",
     "Flag",
+    "Judgement",
     "Session",
     "Timeline",
     "list_dump",
@@ -58,6 +60,27 @@ def read_dump_file(path: Path) -> dict[str, Any]: ...
 @final
 class Timeline:
     def write(self, path: str) -> int: ...
+
+@final
+class FeatureRule:
+    def __new__(cls, variables: dict[str, str]) -> FeatureRule: ...
+    def __getnewargs__(self) -> tuple[dict[str, str]]: ...
+    @property
+    def level(self) -> int: ...
+    @property
+    def complaints(self) -> list[str]: ...
+    def check(self, value: float, history: tuple[float, float, float], step: int) -> Judgement: ...
+
+@final
+class Judgement:
+    @property
+    def log_level(self) -> int | None: ...
+    @property
+    def stops(self) -> bool: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def history(self) -> tuple[float, float, float]: ...
 
 @final
 class Flag:

@@ -19,6 +19,7 @@ Usage: cargo xtask <TASK>
 Tasks:
   test             Run every Rust and Python test
   pytest [ARGS]    Build the program and the Python package, then run pytest with ARGS
+  mindspore [ARGS] Test the silent check on MindSpore, in an environment of its own
   refusals         Take ONNX's cases that now pass off tests/engine/refused_cases.txt
   lint             Run rustfmt, clippy, ruff and mypy
   dist [--dev]     Build the install tree in target/dist, or an unoptimised one in target/debug/dist
@@ -42,6 +43,7 @@ fn run(arguments: &[String]) -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["test"] => test(),
         ["pytest", ref rest @ ..] => pytest(rest)?.run(),
+        ["mindspore", ref rest @ ..] => mindspore(rest),
         ["refusals"] => refusals(),
         ["lint"] => lint(),
         ["dist"] => dist::release().map(|root| println!("{}", root.display())),
@@ -58,6 +60,12 @@ fn run(arguments: &[String]) -> Result<()> {
 fn test() -> Result<()> {
     cargo("test").args(["--workspace", "--exclude", "despina-python"]).run()?;
     pytest(&[])?.run()
+}
+
+fn mindspore(arguments: &[&str]) -> Result<()> {
+    let environment = Environment::for_mindspore()?;
+    environment.install_package()?;
+    environment.tool("pytest").arg("tests/training/mindspore_checks.py").args(arguments).run()
 }
 
 fn refusals() -> Result<()> {

@@ -8,18 +8,25 @@ use anyhow::{Context, Result};
 
 use crate::shell::{Run, command, target_folder};
 
-const REQUIREMENTS: &str = "tests/requirements.txt";
-
 pub struct Environment {
     folder: PathBuf,
 }
 
 impl Environment {
-    /// Makes the environment anew when the requirements or the checkout's place have changed.
     pub fn prepare() -> Result<Self> {
-        let this = Self { folder: target_folder()?.join("venv") };
+        Self::named("venv", "tests/requirements.txt")
+    }
+
+    /// MindSpore's pins of NumPy and protobuf clash with those of the other clients.
+    pub fn for_mindspore() -> Result<Self> {
+        Self::named("venv-mindspore", "tests/training/requirements-mindspore.txt")
+    }
+
+    /// Makes the environment anew when the requirements or the checkout's place have changed.
+    fn named(name: &str, requirements: &str) -> Result<Self> {
+        let this = Self { folder: target_folder()?.join(name) };
         let python = env::var_os("PYTHON").unwrap_or("python3".into());
-        let wanted = format!("{python:?} {:?}\n{}", this.folder, fs::read_to_string(REQUIREMENTS)?);
+        let wanted = format!("{python:?} {:?}\n{}", this.folder, fs::read_to_string(requirements)?);
         let stamp = this.folder.join("made-from.txt");
         if fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
             return Ok(this);
@@ -31,7 +38,7 @@ impl Environment {
             .context("the tests need Python 3.10 or later with its venv module")?;
         // Compiling all of PyTorch's modules ahead would take minutes.
         this.tool("pip")
-            .args(["install", "--quiet", "--no-compile", "--requirement", REQUIREMENTS])
+            .args(["install", "--quiet", "--no-compile", "--requirement", requirements])
             .run()?;
         fs::write(stamp, wanted)?;
         Ok(this)
