@@ -83,7 +83,8 @@ class ASDBase(metaclass=_Restarting):
 
 
 def _framework_of(cls: type) -> str:
-    packages = (base.__module__.partition(".")[0] for base in getattr(cls, "__mro__", ()))
+    bases = cls.__mro__ if isinstance(cls, type) else ()
+    packages = (base.__module__.partition(".")[0] for base in bases)
     framework = next((package for package in packages if package in _ADAPTERS), None)
     if framework is None:
         raise InvalidArgument(

@@ -1,5 +1,6 @@
 """What makes an `ASDBase` a MindSpore cell. All that a pass runs can be compiled to a graph."""
 
+import math
 from typing import Any
 
 import mindspore as ms
@@ -13,7 +14,6 @@ from ._alarm import SilentDataCorruption
 from ._judge import Judge
 
 FORWARD = "construct"
-_TINY = float(np.finfo(np.float32).tiny)
 
 
 class Layer(nn.Cell):
@@ -52,12 +52,9 @@ class CheckOp(nn.Cell):
         scale = source.scale_value if has_scaler else source
         if not isinstance(scale, Tensor):
             scale = Tensor(1.0 if scale is None else scale, ms.float32)
-        scaling = ops.stack([_number(scale), Tensor(1.0 if has_scaler else 0.0, ms.float32)])
+        scale = scale.astype(ms.float32).reshape(())
+        scaling = ops.stack([scale, Tensor(1.0 if has_scaler else 0.0, ms.float32)])
         return self.tap(x, pre_val, min_val, max_val, cnt, scaling)
-
-
-def _number(tensor: Tensor) -> Tensor:
-    return tensor.astype(ms.float32).reshape(())
 
 
 class _Host:
@@ -66,12 +63,17 @@ class _Host:
     def __init__(self, judge: Judge, site: str) -> None:
         self.judge, self.site = judge, site
 
-    def check(self, norm: Any, history: Any, step: Any, scaling: Any) -> NDArray[np.float32]:
-        (peak, relative), (scale, has_scaler) = norm.tolist(), scaling.tolist()
+    def check(
+        self, gradient: NDArray[np.float32], history: Any, step: Any, scaling: Any
+    ) -> NDArray[np.float32]:
+        # In `float64`, since the square of a finite fault must not pass for an overflow.
+        elements = np.ravel(gradient)
+        norm = math.sqrt(np.einsum("i,i->", elements, elements, dtype=np.float64))
+        scale, has_scaler = scaling.tolist()
         scale = scale if has_scaler or scale != 1 else None
         rank = get_rank() if GlobalComm.INITED else None
         old = tuple(history.tolist())
-        new, alarm = self.judge.check(self.site, peak * relative, scale, old, int(step), rank)
+        new, alarm = self.judge.check(self.site, norm, scale, old, int(step), rank)
         if alarm is not None:
             raise SilentDataCorruption(alarm)
         return np.array(new, np.float32)
@@ -84,8 +86,8 @@ class _Tap(nn.Cell):
         super().__init__()
         self.host = host
 
-        def check(norm: Any, history: Any, step: Any, scaling: Any) -> NDArray[np.float32]:
-            return host.check(norm, history, step, scaling)
+        def check(gradient: Any, history: Any, step: Any, scaling: Any) -> NDArray[np.float32]:
+            return host.check(gradient, history, step, scaling)
 
         self.check = ops.Custom(check, lambda *_: (3,), lambda *_: ms.float32, func_type="pyfunc")
 
@@ -116,12 +118,8 @@ class _Tap(nn.Cell):
         gradient: Tensor,
     ) -> tuple[Tensor, ...]:
         if 0 not in gradient.shape:
-            # In two factors, since the square of a finite fault must not pass for an overflow.
-            wide = gradient.astype(ms.float32).reshape((-1,))
-            peak = ops.maximum(ops.amax(ops.abs(wide)), _TINY)
-            norm = ops.stack([peak, ops.sqrt(ops.square(wide / peak).sum())])
-            old = ops.stack([_number(pre_val), _number(min_val), _number(max_val)])
-            new = self.check(norm, old, cnt, scaling)
+            old = ops.stack([pre_val, min_val, max_val])
+            new = self.check(gradient.astype(ms.float32), old, cnt, scaling)
             stored = (
                 ops.assign(pre_val, new[0]),
                 ops.assign(min_val, new[1]),
