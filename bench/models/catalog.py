@@ -48,6 +48,7 @@ OTHERS = {
     "ssdlite": Model("vision.ssdlite", "Detector with NonMaxSuppression; TorchScript, seeded"),
     "faster-rcnn": Model("vision.faster_rcnn", "Detector with RoiAlign; TorchScript, seeded"),
     "detr": Model("vision.detr", "Transformer detector; TorchScript"),
+    "mobilenet-v2": Model("vision.mobilenet_v2", "Depthwise network; TorchScript"),
     "convnext": Model("vision.convnext", "7 by 7 depthwise network; dynamo, seeded"),
     "swin": Model("vision.swin", "Attention in shifted windows; TorchScript, seeded"),
     "deeplab": Model("vision.deeplab", "Segmentation, dilated; dynamo, seeded"),

@@ -72,7 +72,7 @@ def swin(path: Path) -> list[Feed]:
     return classifier("swin_t", "torchscript", path)
 
 
-def resnet(name: str, path: Path) -> list[Feed]:
+def from_timm(name: str, path: Path) -> list[Feed]:
     import timm
 
     model = timm.create_model(name, pretrained=True)
@@ -81,11 +81,15 @@ def resnet(name: str, path: Path) -> list[Feed]:
 
 
 def resnet18(path: Path) -> list[Feed]:
-    return resnet("resnet18.a1_in1k", path)
+    return from_timm("resnet18.a1_in1k", path)
 
 
 def resnet50(path: Path) -> list[Feed]:
-    return resnet("resnet50.a1_in1k", path)
+    return from_timm("resnet50.a1_in1k", path)
+
+
+def mobilenet_v2(path: Path) -> list[Feed]:
+    return from_timm("mobilenetv2_100.ra_in1k", path)
 
 
 def vit(path: Path) -> list[Feed]:

@@ -20,6 +20,7 @@ from ._environment import (
     set_seed,
 )
 from ._errors import (
+    Corrupted,
     Error,
     Fail,
     InvalidArgument,
@@ -41,6 +42,7 @@ from ._session import InferenceSession
 __version__ = get_version_string()
 
 __all__ = [
+    "Corrupted",
     "Dump",
     "DumpRecord",
     "Error",

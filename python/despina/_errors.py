@@ -27,3 +27,7 @@ class Unsupported(Error, NotImplementedError):
 
 class OutOfMemory(Fail, MemoryError):
     """A size overflows, exceeds the memory limit, or could not be allocated."""
+
+
+class Corrupted(Fail):
+    """An integrity check has found a fault from which the run could not recover."""

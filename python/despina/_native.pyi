@@ -95,6 +95,7 @@ class Session:
         *,
         threads: int,
         precision: str | None,
+        check: str | None,
         fusion: bool,
         skip_padding: bool,
         axis_sizes: dict[str, int],

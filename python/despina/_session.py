@@ -15,7 +15,7 @@ from . import _native
 from ._binding import IOBinding, OrtValue
 from ._dump import Dump, Target
 from ._environment import CPU, Providers, default_seed, warn_of_unavailable
-from ._errors import InvalidArgument, NoSuchFile, Unsupported
+from ._errors import InvalidArgument, NoSuchFile
 from ._metadata import ModelMetadata, NodeArg, numpy_type, onnx_type
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
 
@@ -38,7 +38,7 @@ class InferenceSession:
         threads: int | None = None,
         precision: str | None = None,
         skip_padding: bool = False,
-        check: None = None,
+        check: str | None = None,
         disabled_optimizers: object = None,
         enable_fallback: bool = True,
     ) -> None:
@@ -46,14 +46,13 @@ class InferenceSession:
 
         `threads` wins over `sess_options.intra_op_num_threads`, and that over DESPINA_THREADS.
         `precision` is "f32" or "bf16"; by default an `.om` file's own, and otherwise "f32".
+        `check` is "off", "watch" or "verify"; by default DESPINA_CHECK, and otherwise "off".
         With `skip_padding`, the outputs' rows for padded tokens are not computed, and mean nothing.
         `provider_options`, `disabled_optimizers` and `enable_fallback` have no effect.
         """
         options = SessionOptions() if sess_options is None else sess_options
         if not isinstance(options, SessionOptions):
             raise TypeError(f"sess_options must be a despina.SessionOptions, not {type(options)}")
-        if check is not None:
-            raise Unsupported(f"check={check!r}: this release has no integrity checks")
         if threads is not None and threads < 0:
             raise InvalidArgument(f"threads cannot be {threads}")
         warn_of_unavailable(providers)
@@ -67,6 +66,7 @@ class InferenceSession:
             _source(path_or_bytes),
             threads=max(options.intra_op_num_threads, 0) if threads is None else threads,
             precision=precision,
+            check=check,
             fusion=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             skip_padding=bool(skip_padding),
             axis_sizes=options._axis_sizes,

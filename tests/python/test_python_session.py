@@ -34,7 +34,7 @@ def test_a_compiled_model_loads_from_a_path_and_from_memory(despina_bin, tmp_pat
         ({"path_or_bytes": COLORS.parent}, despina.Error, "colors"),
         ({"precision": "f8"}, despina.InvalidArgument, "f8"),
         ({"threads": -1}, despina.InvalidArgument, "threads"),
-        ({"check": "all"}, despina.Unsupported, "check"),
+        ({"check": "all"}, despina.InvalidArgument, "off, watch or verify"),
         ({"sess_options": ["CPUExecutionProvider"]}, TypeError, "SessionOptions"),
         ({"providers": [3]}, ValueError, "provider"),
     ],

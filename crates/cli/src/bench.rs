@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::elements::sample;
 use crate::inputs::{InputArgs, views};
 use crate::inspect::describe_engine;
-use crate::options::SessionArgs;
+use crate::options::{SessionArgs, warn_of_incidents};
 use crate::profile::{Breakdown, milliseconds};
 use crate::progress::Progress;
 use crate::terminal::{facts, note, size, tensor_type};
@@ -57,7 +57,7 @@ pub struct Args {
     session: SessionArgs,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration> {
+pub fn parse_seconds(text: &str) -> Result<Duration> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.context("expected a number of seconds, such as 10 or 0.5")
 }
@@ -73,6 +73,7 @@ pub fn execute(args: &Args) -> Result<String> {
     let mut profile = args.profile.then(Profile::new);
     let timeline = args.trace.as_ref().map(|_| Timeline::new());
     let times = measure(args, &session, &inputs, profile.as_mut(), timeline.as_ref())?;
+    warn_of_incidents(&session);
     if let Some((path, timeline)) = args.trace.as_ref().zip(timeline) {
         timeline.write(path)?;
         if timeline.dropped_runs() > 0 {

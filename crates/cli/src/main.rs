@@ -9,13 +9,16 @@ mod compile;
 mod dump;
 mod elements;
 mod file_names;
+mod inject;
 mod inputs;
 mod inspect;
+mod made_up;
 mod options;
 mod outputs;
 mod profile;
 mod progress;
 mod run;
+mod selftest;
 mod serve;
 mod terminal;
 
@@ -37,6 +40,8 @@ enum Command {
     #[command(subcommand)]
     Dump(dump::Command),
     Compare(Box<compare::Args>),
+    Inject(inject::Args),
+    Selftest(selftest::Args),
     Serve(Box<serve::ServeArgs>),
     Check(Box<check::Args>),
 }
@@ -45,6 +50,7 @@ const ENVIRONMENT: &str = "\
 Environment:
   DESPINA_THREADS       Threads for one run, unless --threads is given
   DESPINA_MEMORY_LIMIT  Memory limit, unless --memory-limit is given
+  DESPINA_CHECK         off, watch or verify, unless --check is given
   DESPINA_ISA           A lower instruction set than the CPU's best, such as avx2
   DESPINA_DISABLE       Shortcuts that change rounding, to do without: winograd,strassen";
 
@@ -81,6 +87,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Bench(args) => bench::execute(&args)?,
         Command::Dump(command) => dump::execute(&command)?,
         Command::Compare(args) => return compare::run(&args),
+        Command::Inject(args) => return inject::run(&args),
+        Command::Selftest(args) => return selftest::run(&args),
         Command::Serve(args) => return serve::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Check(args) => return check::run(&args),
     };

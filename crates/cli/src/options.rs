@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use despina::{Axis, Model, Options, Precision, Session};
+use despina::{Axis, Check, Model, Options, Precision, Session};
 
 use crate::progress::Progress;
 use crate::terminal::note;
@@ -76,6 +76,10 @@ pub struct SessionArgs {
     #[arg(long, value_name = "SIZE", value_parser = despina::parse_size, help_heading = "Engine")]
     memory_limit: Option<usize>,
 
+    /// Check for silent data corruption: off, watch or verify [default: DESPINA_CHECK, or off]
+    #[arg(long, value_name = "LEVEL", help_heading = "Engine")]
+    pub check: Option<Check>,
+
     /// Run each operator on its own
     #[arg(long, help_heading = "Engine")]
     no_fusion: bool,
@@ -94,6 +98,7 @@ impl SessionArgs {
         let mut options =
             self.model.options()?.threads(self.threads.unwrap_or(0)).fusion(!self.no_fusion);
         options = options.skip_padding(self.skip_padding);
+        options = self.check.into_iter().fold(options, Options::check);
         if let Some(seed) = self.seed {
             options = options.seed(seed);
         }
@@ -111,6 +116,10 @@ impl SessionArgs {
         warn_of_precision(session.model());
         Ok(session)
     }
+}
+
+pub fn warn_of_incidents(session: &Session) {
+    session.take_incidents().iter().for_each(|incident| note(&format!("warning: {incident}")));
 }
 
 pub fn warn_of_precision(model: &Model) {

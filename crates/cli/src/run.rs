@@ -10,7 +10,7 @@ use crate::dump::{self, DumpArgs};
 use crate::elements::preview;
 use crate::file_names::{file_names, with_suffix};
 use crate::inputs::{InputArgs, views};
-use crate::options::SessionArgs;
+use crate::options::{SessionArgs, warn_of_incidents};
 use crate::outputs::{Part, parts};
 use crate::progress::Progress;
 use crate::terminal::{note, print, table, tensor_type};
@@ -68,7 +68,9 @@ fn answer(args: &Args, dump: Option<&Dump>) -> Result<String> {
         bail!("input {name:?} ({wanted}) has no file; use --inputs DIR or --input NAME=FILE")
     })?;
     let data = session
-        .run_data(&views(&inputs), dump.into_iter().fold(RunOptions::new(), RunOptions::dump))?;
+        .run_data(&views(&inputs), dump.into_iter().fold(RunOptions::new(), RunOptions::dump));
+    warn_of_incidents(&session);
+    let data = data?;
 
     if let Some(folder) = &args.outputs {
         fs::create_dir_all(folder)

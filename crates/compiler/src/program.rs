@@ -34,10 +34,12 @@ pub struct Program {
 impl Program {
     /// Where in weight memory a slot lies, if it does.
     pub fn weight_range(&self, slot: SlotId) -> Option<Range<usize>> {
-        match self.homes[self.slots[slot].home] {
-            Home::Weight(index) => Some(self.weights[index].range.clone()),
-            _ => None,
-        }
+        Some(self.weights[self.weight_of(slot)?].range.clone())
+    }
+
+    /// Which of the weights a slot is, or is a view of.
+    pub fn weight_of(&self, slot: SlotId) -> Option<usize> {
+        if let Home::Weight(index) = self.homes[self.slots[slot].home] { Some(index) } else { None }
     }
 
     /// The step that follows one in its own block.
@@ -64,8 +66,9 @@ pub struct Slot {
     pub binds: Vec<(usize, usize)>,
     /// Whether it has only some rows of the model's tensor.
     pub is_partial: bool,
-    /// An index into the program's homes. A view has that of its source.
-    pub(crate) home: usize,
+    /// An index into the program's homes, of which there is one for each slot. A view has that of
+    /// its source.
+    pub home: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]

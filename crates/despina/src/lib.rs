@@ -47,6 +47,7 @@ pub use despina_dump::{
     DumpConfig, DumpContent, DumpFile, DumpMode, DumpRecord, DumpRun, DumpSelection, DumpSteps,
     DumpSummary, DumpTensor, Profile, Statistics, StepProfile, TimedRun, Timeline,
 };
+pub use despina_integrity::{Check, CoreRecord, Incident, Outcome, Symptom, core_records};
 pub use despina_runtime::{Observer, Step};
 pub use despina_tensor::{
     ALIGNMENT, Buffer, Container, DType, Datum, DatumView, Element, Error, ErrorKind, Result,

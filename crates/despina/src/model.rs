@@ -8,11 +8,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use despina_compiler::{self as compiler, FusedGraph, ModelFile, Opened, Retained, SourceGraph};
 use despina_dump::Script;
+use despina_integrity::inject::{Campaign, Report};
+use despina_integrity::{Check, Checker, Journal};
 use despina_ops::Host;
-use despina_runtime::{Planner, load_weights, weight_memory};
+use despina_runtime::{Guard, Planner, Watchers, load_weights, weight_memory};
 use despina_tensor::shape::List;
-use despina_tensor::{Context, Error, ErrorKind, Result, Tensor, contain, ensure, error};
+use despina_tensor::{
+    Context, DatumView, Error, ErrorKind, Result, Tensor, contain, ensure, error,
+};
 
+use crate::session::Weights;
 use crate::{
     Axis, AxisRange, Format, Gears, Metadata, Options, Precision, Session, Survey, TensorInfo,
 };
@@ -30,6 +35,8 @@ struct Compiled {
     file: ModelFile,
     planner: Planner<Host>,
     options: Options,
+    check: Check,
+    journal: Arc<Journal>,
     /// That of its file, if it has one.
     stem: Option<String>,
 }
@@ -65,14 +72,17 @@ impl Model {
 
     /// The same model from its source, which keeps all its constants and shares nothing with this.
     pub(crate) fn reopened(&self, may_fuse: bool) -> Result<Self> {
-        self.read_again(|options| options.unfused |= !may_fuse)
+        self.read_again(|options| {
+            *options = options.clone().check(Check::Off).fusion(may_fuse && self.is_fused())
+        })
     }
 
     fn read_again(&self, change: impl FnOnce(&mut Options)) -> Result<Self> {
         let Host { threads, arithmetic, .. } = self.planner().target;
         let Compiled { file, options, stem, .. } = &*self.compiled;
-        let options = options.clone().threads(threads).progress(|_, _| {});
+        let options = options.clone().threads(threads).check(self.check()).progress(|_, _| {});
         let mut options = options.winograd(arithmetic.winograd).strassen(arithmetic.strassen);
+        options.journal = Some(self.compiled.journal.clone());
         change(&mut options);
         Self::compile(&options, stem.clone(), || file.read_again(&options.settings))
     }
@@ -130,6 +140,8 @@ impl Model {
                     file,
                     planner,
                     options: options.clone(),
+                    check: options.level()?,
+                    journal: options.journal.clone().unwrap_or_default(),
                     stem,
                 }),
                 _retained: retained,
@@ -223,6 +235,35 @@ impl Model {
     /// The type in which products are computed.
     pub fn precision(&self) -> Precision {
         if self.compiled.source.bf16 { Precision::Bf16 } else { Precision::F32 }
+    }
+
+    /// How closely its runs are checked.
+    pub fn check(&self) -> Check {
+        self.compiled.check
+    }
+
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.compiled.journal
+    }
+
+    /// Runs a campaign of faults, on weights of its own.
+    #[doc(hidden)]
+    pub fn inject(
+        &self,
+        campaign: &Campaign,
+        inputs: &[(&str, DatumView)],
+        progress: &dyn Fn(u64),
+    ) -> Result<Report> {
+        let session = Session::new(self.clone(), Weights::Plain(Box::new(Vec::new())));
+        let inputs = session.in_order(inputs)?;
+        let run = |weights: &[u8], guard: &mut dyn Guard| {
+            session.compute_on(
+                weights,
+                &inputs,
+                Watchers { guard: Some(guard), ..Watchers::default() },
+            )
+        };
+        contain(|| campaign.run(self.planner(), &run, progress))
     }
 
     /// What to tell the user if the precision is bf16 and the instruction set has none for it.
@@ -324,10 +365,13 @@ impl Model {
         contain(|| {
             load_weights(planner, (*weights).as_mut(), &|done, total| options.report(done, total))
         })?;
-        Ok(Session::new(
-            Self { compiled: self.compiled.clone(), _retained: Retained::default() },
-            weights,
-        ))
+        if self.check() == Check::Off {
+            let model = Self { compiled: self.compiled.clone(), _retained: Retained::default() };
+            return Ok(Session::new(model, Weights::Plain(weights)));
+        }
+        let journal = self.compiled.journal.clone();
+        let checker = contain(|| Checker::new(planner, self.check(), weights, journal))?;
+        Ok(Session::new(self.clone(), Weights::Checked(checker)))
     }
 }
 

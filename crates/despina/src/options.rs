@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use despina_compiler::{Interface, Settings};
+use despina_integrity::{Check, Journal};
 use despina_ops::Host;
 use despina_runtime::{host, variable};
 use despina_tensor::{Error, Result, bail, error};
@@ -55,6 +56,9 @@ pub struct Options {
     threads: usize,
     memory_limit: Option<usize>,
     pub(crate) precision: Option<Precision>,
+    check: Option<Check>,
+    /// Shared with the model that this one stands in for.
+    pub(crate) journal: Option<Arc<Journal>>,
     winograd: Option<bool>,
     strassen: Option<bool>,
     pub(crate) settings: Settings,
@@ -81,6 +85,13 @@ impl Options {
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
+    }
+
+    /// How closely runs are checked for silent data corruption. The default is `DESPINA_CHECK`, or
+    /// else [`Check::Off`]. A checked session keeps its model's source within reach.
+    #[must_use]
+    pub fn check(self, check: Check) -> Self {
+        Self { check: Some(check), ..self }
     }
 
     /// With `false`, no convolution uses Winograd's method, which saves multiplications and changes
@@ -157,6 +168,12 @@ impl Options {
     /// The threads of one run and the memory limit in bytes, with the defaults worked out.
     pub fn limits(&self) -> Result<(usize, usize)> {
         self.machine().map(|machine| (machine.host.threads, machine.memory_limit))
+    }
+
+    /// The check, with the default worked out.
+    pub fn level(&self) -> Result<Check> {
+        self.check
+            .map_or_else(|| Ok(variable("DESPINA_CHECK", str::parse)?.unwrap_or_default()), Ok)
     }
 
     pub(crate) fn report(&self, done: u64, total: u64) {

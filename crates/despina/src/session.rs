@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
+use despina_integrity::{Checker, Incident, WeightMemory};
 use despina_runtime::{Memory, Stepwise, Watchers, WorkPool, execute};
 use despina_tensor::{
     Container, Context, Datum, DatumView, Result, Tensor, TensorView, contain, ensure, error,
@@ -17,12 +18,17 @@ use crate::{Dump, DumpLabel, Model, Observer, Options, TensorInfo};
 /// A loaded model. Any number of threads may run it at once, and so may a child after `fork`.
 pub struct Session {
     model: Model,
-    weights: Box<dyn AsRef<[u8]> + Send + Sync>,
+    weights: Weights,
     work: WorkPool,
     stepwise: Stepwise,
     ties: Ties,
     /// Tells a dump which session this is, and whether it still lives.
     token: Arc<()>,
+}
+
+pub(crate) enum Weights {
+    Plain(Box<dyn WeightMemory>),
+    Checked(Checker),
 }
 
 /// What is particular to one run.
@@ -67,6 +73,14 @@ impl<'a> RunOptions<'a> {
         self
     }
 
+    /// Shows `hook` the sums of every product, and lets it change them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn tile_hook(mut self, hook: &'a dyn despina_kernels::TileHook) -> Self {
+        self.watchers.hook = Some(hook);
+        self
+    }
+
     #[doc(hidden)]
     #[must_use]
     pub fn dump_as(mut self, dump: &'a Dump, label: DumpLabel<'a>) -> Self {
@@ -81,7 +95,7 @@ impl Session {
         Model::open(path, options)?.load()
     }
 
-    pub(crate) fn new(model: Model, weights: Box<dyn AsRef<[u8]> + Send + Sync>) -> Self {
+    pub(crate) fn new(model: Model, weights: Weights) -> Self {
         Self {
             ties: Ties::of(&model),
             model,
@@ -100,6 +114,45 @@ impl Session {
     /// [`Model`] that was opened: a session lets go of source weights that are in memory.
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// The alarms of its [checks](Options::check) since the last call, and what came of them. The
+    /// sessions of one [`Model`] share these, and keep the latest 256.
+    pub fn take_incidents(&self) -> Vec<Incident> {
+        self.model.journal().take()
+    }
+
+    /// Whether the last checked run met a fault from which it could not recover.
+    pub fn is_failing(&self) -> bool {
+        self.model.journal().is_failing()
+    }
+
+    /// Reads all the weights now, as a checked session does every few seconds in the background.
+    /// The next run restores any that are damaged.
+    pub fn scrub(&self) {
+        if let Weights::Checked(checker) = &self.weights {
+            checker.scrub();
+        }
+    }
+
+    /// Calls `run` with the weights: once, or under a check until its answer is sound. An observer
+    /// sees only the first time.
+    fn checked<T>(
+        &self,
+        watchers: Watchers,
+        mut run: impl FnMut(&[u8], Watchers) -> Result<T>,
+    ) -> Result<T> {
+        let checker = match &self.weights {
+            Weights::Plain(weights) => return run((**weights).as_ref(), watchers),
+            Weights::Checked(checker) => checker,
+        };
+        let Watchers { mut observer, hook, cancel, .. } = watchers;
+        contain(|| {
+            checker.run(self.model.planner(), &mut |weights, guard| {
+                let observer = observer.take().map(|observer| observer as _);
+                run(weights, Watchers { observer, hook, guard: Some(guard), cancel })
+            })
+        })
     }
 
     /// Takes inputs by name, in any order, and returns all the outputs in the model's order.
@@ -142,9 +195,17 @@ impl Session {
     }
 
     pub(crate) fn compute(&self, inputs: &[DatumView], watchers: Watchers) -> Result<Vec<Datum>> {
+        self.checked(watchers, |weights, watchers| self.compute_on(weights, inputs, watchers))
+    }
+
+    pub(crate) fn compute_on(
+        &self,
+        weights: &[u8],
+        inputs: &[DatumView],
+        watchers: Watchers,
+    ) -> Result<Vec<Datum>> {
         if self.model.obstacle_to_planning().is_some() {
-            let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
-            return contain(|| self.stepwise.run(planner, weights, inputs, watchers));
+            return contain(|| self.stepwise.run(self.model.planner(), weights, inputs, watchers));
         }
         let inputs = inputs.iter().zip(self.model.inputs());
         let inputs = inputs
@@ -156,8 +217,12 @@ impl Session {
             outputs.map(|(index, info)| Tensor::zeros(info.dtype, plan.output_shape(index)));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
         let mut buffers = Vec::from_iter(outputs.iter_mut().map(Tensor::bytes_mut));
-        self.work
-            .lend(plan.work_size(), |work| self.execute(&inputs, &mut buffers, work, watchers))?;
+        self.work.lend(plan.work_size(), |work| {
+            self.execute_on(
+                Memory { inputs: &inputs, outputs: &mut buffers, weights, work },
+                watchers,
+            )
+        })?;
         Ok(outputs.into_iter().map(Datum::from).collect())
     }
 
@@ -200,10 +265,16 @@ impl Session {
         work: &mut [u8],
         watchers: Watchers,
     ) -> Result<()> {
-        let (planner, weights) = (self.model.planner(), (*self.weights).as_ref());
+        self.checked(watchers, |weights, watchers| {
+            self.execute_on(Memory { inputs, outputs, weights, work }, watchers)
+        })
+    }
+
+    fn execute_on(&self, memory: Memory, watchers: Watchers) -> Result<()> {
+        let planner = self.model.planner();
         contain(|| {
-            let plan = planner.plan(inputs.iter().map(TensorView::shape))?;
-            execute(planner, &plan, Memory { inputs, outputs, weights, work }, watchers)
+            let plan = planner.plan(memory.inputs.iter().map(TensorView::shape))?;
+            execute(planner, &plan, memory, watchers)
         })
     }
 
@@ -215,7 +286,10 @@ impl Session {
         }
     }
 
-    fn in_order<'a>(&self, named: &[(&str, DatumView<'a>)]) -> Result<Vec<DatumView<'a>>> {
+    pub(crate) fn in_order<'a>(
+        &self,
+        named: &[(&str, DatumView<'a>)],
+    ) -> Result<Vec<DatumView<'a>>> {
         let infos = self.model.inputs();
         let mut inputs = vec![None; infos.len()];
         for &(name, input) in named {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::threads::Disjoint;
-use crate::{Isa, Team, TileHook};
+use crate::{Audit, Isa, Team, TileHook};
 
 /// The elements that make a task worth handing to another thread.
 pub(crate) const GRAIN: usize = 8192;
@@ -13,11 +13,12 @@ pub struct Cpu<'a> {
     pub isa: Isa,
     pub team: &'a Team,
     pub hook: Option<&'a dyn TileHook>,
+    pub audit: Option<&'a Audit<'a>>,
 }
 
 impl<'a> Cpu<'a> {
     pub fn new(isa: Isa, team: &'a Team) -> Self {
-        Self { isa, team, hook: None }
+        Self { isa, team, hook: None, audit: None }
     }
 
     /// Splits `output` into parts of whole units of `unit` elements, and calls `body` in parallel

@@ -9,6 +9,7 @@
 mod activation;
 mod arithmetic;
 mod attention;
+mod audit;
 mod axis;
 mod bf16;
 mod caches;
@@ -46,6 +47,7 @@ pub use attention::{
     Attention, AttentionInputs, AttentionKernel, AttentionRules, BlindRows, Fill, Heads,
     LinearAttention, LinearAttentionInputs, Rotation, ScoreStage,
 };
+pub use audit::{Audit, Checksums, Factor, Judgement, Shortcut, digest};
 pub use axis::{Accumulation, Extreme, Lanes, Reducer, Reduction, Scan, Top};
 pub use bf16::Bf16Product;
 pub use cpu::Cpu;
@@ -69,6 +71,6 @@ pub use regions::{Alignment, Boxes, Regions};
 pub use resample::{Interpolation, Nearest, OUTSIDE, cubic_weight};
 pub use sampling::{Border, DeformedWindows, Filter, GridSampling};
 pub use summary::Summary;
-pub use threads::{MAX_THREADS, PerProcess, Team, available_threads};
+pub use threads::{MAX_THREADS, PerProcess, Shared, Team, available_threads, cores};
 pub use walk::Walk;
 pub use window::{Window, WindowAxis};

@@ -52,7 +52,12 @@ pub trait Op: Any + Debug + Send + Sync {
 
     /// Whether the compiler may run it once on constant inputs.
     fn is_foldable(&self) -> bool {
-        true
+        !self.is_random()
+    }
+
+    /// Whether each call of its kernel gives other numbers.
+    fn is_random(&self) -> bool {
+        false
     }
 
     /// What runs in the place of a kernel, if the operator has none.

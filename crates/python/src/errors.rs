@@ -3,6 +3,7 @@
 use despina::{Error, ErrorKind};
 use pyo3::{PyErr, import_exception};
 
+import_exception!(despina._errors, Corrupted);
 import_exception!(despina._errors, Fail);
 import_exception!(despina._errors, InvalidArgument);
 import_exception!(despina._errors, InvalidGraph);
@@ -16,6 +17,7 @@ pub fn to_exception(error: Error) -> PyErr {
         ErrorKind::Unsupported => Unsupported::new_err(message),
         ErrorKind::InvalidInput => InvalidArgument::new_err(message),
         ErrorKind::OutOfMemory => OutOfMemory::new_err(message),
+        ErrorKind::Corrupted => Corrupted::new_err(message),
         _ => Fail::new_err(message),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use despina::{Axis, Container, Model, Options, RunOptions, TensorInfo};
+use despina::{Axis, Container, Model, Options, Outcome, RunOptions, TensorInfo};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
@@ -77,16 +77,29 @@ pub struct Session(
     Option<Model>,
 );
 
+impl Session {
+    fn log_incidents(&self, py: Python<'_>) -> PyResult<()> {
+        for incident in self.0.take_incidents() {
+            let logger = py.import("logging")?.call_method1("getLogger", ("despina.check",))?;
+            let level = if incident.outcome == Outcome::FalseAlarm { "info" } else { "warning" };
+            logger
+                .call_method1(level, (format!("model {:?}: {incident}", self.0.model().name()),))?;
+        }
+        Ok(())
+    }
+}
+
 #[pymethods]
 impl Session {
     #[new]
-    #[pyo3(signature = (source, *, threads, precision, fusion, skip_padding, axis_sizes, seed))]
+    #[pyo3(signature = (source, *, threads, precision, check, fusion, skip_padding, axis_sizes, seed))]
     #[expect(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         source: Source,
         threads: usize,
         precision: Option<&str>,
+        check: Option<&str>,
         fusion: bool,
         skip_padding: bool,
         axis_sizes: BTreeMap<String, usize>,
@@ -96,6 +109,8 @@ impl Session {
             let options = Options::new().threads(threads).fusion(fusion).skip_padding(skip_padding);
             let precision = precision.map(str::parse).transpose()?;
             let options = precision.into_iter().fold(options, Options::precision);
+            let options =
+                check.map(str::parse).transpose()?.into_iter().fold(options, Options::check);
             let options = axis_sizes
                 .iter()
                 .fold(options, |options, (name, &size)| options.axis_size(name, size));
@@ -167,6 +182,7 @@ impl Session {
             }
             self.0.run_data(&views, options)
         });
+        self.log_incidents(py)?;
         outputs.map_err(to_exception)?.into_iter().map(|datum| into_python(py, datum)).collect()
     }
 }

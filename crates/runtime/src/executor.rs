@@ -9,7 +9,7 @@ use despina_kernels::{Cpu, Team, TileHook};
 use despina_ops::{Call, Host, Inputs, MAX_OUTPUTS};
 use despina_tensor::{Context, Result, TensorView, ensure};
 
-use crate::{Moment, Observer, Planner, observe};
+use crate::{Guard, KernelRun, Moment, Observer, Planner, observe};
 
 /// All that a run reads and writes. Inputs and outputs are in the model's order.
 pub struct Memory<'a, 'b> {
@@ -23,6 +23,7 @@ pub struct Memory<'a, 'b> {
 pub struct Watchers<'a> {
     pub observer: Option<&'a mut dyn Observer>,
     pub hook: Option<&'a dyn TileHook>,
+    pub guard: Option<&'a mut dyn Guard>,
     pub cancel: Option<&'a AtomicBool>,
 }
 
@@ -31,6 +32,13 @@ impl Watchers<'_> {
         let cancelled = self.cancel.is_some_and(|flag| flag.load(Ordering::Relaxed));
         ensure!(!cancelled, Cancelled, "the run was cancelled");
         Ok(())
+    }
+
+    pub(crate) fn run(&mut self, step: usize, kernel: &KernelRun, call: Call) -> Result<()> {
+        match &mut self.guard {
+            Some(guard) => guard.run(step, kernel, call),
+            None => kernel(call),
+        }
     }
 
     pub(crate) fn show<'a>(
@@ -54,6 +62,13 @@ pub fn execute(
     crate::check_memory("work", memory.work, plan.work_size)?;
     let team = Team::new(host.threads);
     let cpu = Cpu { hook: watchers.hook, ..Cpu::new(host.isa, &team) };
+    if let Some(guard) = &mut watchers.guard {
+        program
+            .inputs
+            .iter()
+            .zip(memory.inputs)
+            .for_each(|(&slot, &input)| guard.take(&cpu, slot, input));
+    }
     for (index, (step, planned)) in program.steps.iter().zip(&plan.steps).enumerate() {
         let Some(planned) = planned else {
             let read = |slot| memory.read(program, plan, slot);
@@ -63,10 +78,18 @@ pub fn execute(
         watchers.check_cancelled()?;
         let place = (program, index, planned.kernel.flops);
         watchers.show(Moment::Before, place, &|slot| memory.read(program, plan, slot))?;
-        let result = memory.run(&cpu, plan, step, planned).context(|| step);
+        let result = memory.run(&cpu, plan, (step, planned), |call| {
+            watchers.run(index, &planned.kernel.run, call)
+        });
+        let result = result.context(|| step);
         let moment = result.as_ref().map_or_else(Moment::Failed, |()| Moment::After);
         watchers.show(moment, place, &|slot| memory.read(program, plan, slot))?;
         result?;
+    }
+    if let Some(guard) = &mut watchers.guard {
+        for (&slot, output) in program.outputs.iter().zip(&*memory.outputs) {
+            guard.give(&cpu, slot, &output[plan.tensors[slot].range.clone()]);
+        }
     }
     Ok(())
 }
@@ -120,7 +143,13 @@ impl<'b> Memory<'_, 'b> {
             .ok()
     }
 
-    fn run(&mut self, cpu: &Cpu, plan: &Plan, step: &Step, planned: &PlannedStep) -> Result<()> {
+    fn run(
+        &mut self,
+        cpu: &Cpu,
+        plan: &Plan,
+        (step, planned): (&Step, &PlannedStep),
+        kernel: impl FnOnce(Call) -> Result<()>,
+    ) -> Result<()> {
         let written = step.outputs.iter().map(|&slot| &plan.tensors[slot]);
         let in_work = written.clone().filter(|tensor| tensor.location == Location::Work);
         let mut work = Carved::new(
@@ -155,12 +184,7 @@ impl<'b> Memory<'_, 'b> {
                     |range| work.read(range),
                 )
             };
-            (planned.kernel.run)(Call {
-                cpu,
-                inputs: Inputs(&input),
-                outputs: &mut outputs,
-                scratch,
-            })
+            kernel(Call { cpu, inputs: Inputs(&input), outputs: &mut outputs, scratch })
         };
         taken.into_iter().for_each(|(index, buffer)| self.outputs[index] = buffer);
         result

@@ -2,6 +2,7 @@
 
 mod environment;
 mod executor;
+mod guard;
 mod observer;
 mod plans;
 mod stepwise;
@@ -10,6 +11,7 @@ mod work;
 
 pub use environment::{host, variable};
 pub use executor::{Memory, Watchers, check_buffers, execute};
+pub use guard::{Guard, KernelRun};
 pub use observer::{Moment, Observer, Step, observe};
 pub use plans::{CACHED_PLANS, Planner};
 pub use stepwise::Stepwise;

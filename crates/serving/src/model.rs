@@ -283,6 +283,13 @@ impl Model {
         }
     }
 
+    pub(crate) fn incidents(&self) -> crate::backend::IncidentCounts {
+        match &self.runner {
+            Runner::Instances(instances) => instances.backend().incidents(),
+            Runner::Ensemble(_) => Default::default(),
+        }
+    }
+
     pub(crate) fn distributions(&self) -> &Distributions {
         &self.served.distributions
     }

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Io,
     /// The caller stopped the run.
     Cancelled,
+    /// An integrity check has found a fault from which the run could not recover.
+    Corrupted,
     /// A defect in Despina.
     Internal,
     /// A shape rule needs a value that only a run has. It never leaves the engine.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use despina::{Buffer, DumpLabel, Plan, RunOptions, TensorInfo, TensorView};
+use despina::{Buffer, DumpLabel, Outcome, Plan, RunOptions, TensorInfo, TensorView};
 use despina_device::memory::{self, Place};
 use despina_device::{Fault, Job, Region};
 use despina_tensor::shape::byte_size;
@@ -15,6 +15,7 @@ use crate::boundary::export;
 use crate::dump::{self, Dumps};
 use crate::failure::{Code, Coded, Result, failure, require};
 use crate::handle::Handle;
+use crate::log;
 use crate::runtime::{Context, LaunchStream, exception, machine};
 use crate::tensor_description::TensorDescription;
 use crate::types::{Tag, signed};
@@ -290,10 +291,16 @@ impl Job for Run {
         let (dumps, mut failed_node) =
             (self.dumps.0.iter(), exception::has_handler().then(FailedNode::new));
         let options = dumps.fold(RunOptions::new(), |options, dump| options.dump_as(dump, label));
-        match &mut failed_node {
+        let result = match &mut failed_node {
             Some(observer) => self.compute(options.observer(observer)),
             None => self.compute(options),
+        };
+        for incident in self.model.session.take_incidents() {
+            let write =
+                if incident.outcome == Outcome::FalseAlarm { log::warning } else { log::always };
+            write(format!("model {model_id} ({model:?}): {incident}"));
         }
+        result
     }
 }
 

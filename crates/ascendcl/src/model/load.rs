@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use despina::{ALIGNMENT, Buffer, Model, Options, Session};
+use despina::{ALIGNMENT, Buffer, Check, Model, Options, Session};
 use despina_device::{Region, memory};
 use despina_tensor::Context as _;
 use parking_lot::{Mutex, RwLock};
@@ -174,7 +174,8 @@ pub fn load(source: Source, work: Block, weights: Block, id: &Out<u32>) -> Resul
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     Context::current()?;
     let (cycle, keeps_source) = crate::dump::for_new_model();
-    let loaded = source.open_as(keeps_source, |model| {
+    let is_checked = Options::new().level()? != Check::Off;
+    let loaded = source.open_as(keeps_source || is_checked, |model| {
         let signature = Arc::new(Signature::of(model)?);
         let work = supplied("work", work, || work_size(model))?;
         let weights = supplied("weight", weights, || Ok(model.weight_size()))?;

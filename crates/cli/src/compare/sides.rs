@@ -4,22 +4,19 @@ use std::cell::Cell;
 use std::path::Path;
 use std::sync::mpsc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use despina::{Axis, Dump, DumpConfig, DumpFile, Model, Options, Precision, RunOptions};
-use despina::{Session, Statistics, Tensor, TensorInfo};
+use anyhow::{Context, Result, bail, ensure};
+use despina::{Dump, DumpConfig, DumpFile, Model, Options, Precision, RunOptions};
+use despina::{Session, Tensor, TensorInfo};
 use despina_dump::compare::{Comparison, Limits, Report, Trace};
-use despina_serving::check::{made_up_inputs, trace_in_onnxruntime};
+use despina_serving::check::trace_in_onnxruntime;
 use despina_serving::default_python;
 
 use super::{Against, Args};
-use crate::bench::usual_shape;
 use crate::inputs::views;
+use crate::made_up::make_up;
 use crate::options::warn_of_precision;
 use crate::progress::Progress;
 use crate::terminal::tensor_type;
-
-/// After this many sets of made-up inputs that give NaN, the first is used all the same.
-const MAX_TRIES_WITH_NAN: usize = 4;
 
 type Inputs<'a> = Vec<(&'a str, Tensor)>;
 
@@ -166,43 +163,8 @@ fn find_inputs<'a>(
     });
     match given {
         Err(_) if lacks_any.get() => {
-            Ok(describe(make_up(args, model)?, "; made up where not given"))
+            Ok(describe(make_up(&args.inputs, model)?, "; made up where not given"))
         }
         given => Ok(describe(given?, "")),
     }
-}
-
-/// The first on which the model runs, and gives no NaN.
-fn make_up<'a>(args: &Args, model: &'a Model) -> Result<Inputs<'a>> {
-    let mut ports = model.inputs().to_vec();
-    for (index, port) in ports.iter_mut().enumerate() {
-        if model.gears().is_some() || model.input_range(index).is_some() {
-            port.shape = usual_shape(model, port).into_iter().map(Axis::Fixed).collect();
-        }
-    }
-    let (session, mut first_failure, mut with_nan) = (model.load()?, None, Vec::new());
-    for sample in made_up_inputs(&ports) {
-        let attempt = || -> Result<_> {
-            let sample = sample?;
-            let inputs = args.inputs.read(model.inputs(), |input| {
-                let index = ports.iter().position(|port| port.name == input.name);
-                Ok(sample[index.expect("one of its inputs")].view().to_tensor()?)
-            })?;
-            let outputs = session.run_data(&views(&inputs), RunOptions::new())?;
-            let mut tensors = outputs.into_iter().filter_map(|output| output.into_tensor().ok());
-            Ok((inputs, tensors.any(|t| t.dtype().is_float() && Statistics::of(t.view()).nan > 0)))
-        };
-        match attempt() {
-            Ok((inputs, false)) => return Ok(inputs),
-            Ok((inputs, true)) => with_nan.push(inputs),
-            Err(error) => drop(first_failure.get_or_insert(error)),
-        }
-        if with_nan.len() == MAX_TRIES_WITH_NAN {
-            break;
-        }
-    }
-    with_nan.into_iter().next().ok_or_else(|| {
-        let cause = first_failure.expect("there was a sample");
-        anyhow!("the model runs on none of the made-up inputs, so use --inputs DIR; on the first, {cause:#}")
-    })
 }

@@ -64,6 +64,10 @@ pub struct ModelArgs {
     #[arg(long, value_name = "FILE")]
     pub onnxruntime_library: Option<PathBuf>,
 
+    /// Check for silent data corruption: off, watch or verify [default: DESPINA_CHECK, or off]
+    #[arg(long, value_name = "LEVEL")]
+    check: Option<despina::Check>,
+
     /// Switch the response cache on, as in local,size=64MiB
     #[arg(long, value_name = "local,size=SIZE")]
     cache_config: Vec<Assignment>,
@@ -109,6 +113,9 @@ impl ModelArgs {
         }
         if let Some(threads) = self.threads {
             settings.engine = settings.engine.threads(threads);
+        }
+        if let Some(check) = self.check {
+            settings.engine = settings.engine.check(check);
         }
         if let Some(bytes) = self.memory_limit {
             settings.engine = settings.engine.memory_limit(bytes);

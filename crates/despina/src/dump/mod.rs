@@ -217,10 +217,10 @@ pub(crate) fn dumped<T>(
     let Some((mut take, subject, index)) = dump.begin(sessions, *label) else {
         return dumped(others, sessions, inputs, watchers, run);
     };
-    let Watchers { observer, hook, cancel } = watchers;
+    let Watchers { observer, hook, cancel, .. } = watchers;
     subject.watch(sessions[1].model(), &mut take, dump.config.takes_run(index), inputs, |watcher| {
         let observer = Some(&mut (observer, Some(watcher)) as _);
-        dumped(others, sessions, inputs, Watchers { observer, hook, cancel }, run)
+        dumped(others, sessions, inputs, Watchers { observer, hook, guard: None, cancel }, run)
     })
 }
 

@@ -1,6 +1,7 @@
 //! The engine through its public API, on the two models that `models/make.py` writes.
 
 mod answers;
+mod checks;
 mod dumps;
 mod files;
 mod gears;

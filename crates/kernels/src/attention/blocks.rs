@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{AttentionInputs, AttentionKernel, Heads, each_or_all};
+use crate::audit::reach;
 use crate::isa::dispatch;
 use crate::product::{Left, Product, Right, RowProduct};
 use crate::threads::Disjoint;
@@ -128,9 +129,12 @@ impl<'a> Head<'a> {
         (self.inputs.operands[operand].get(start..).unwrap_or_default(), [rows, columns])
     }
 
-    fn pack(&self, operand: usize, key: usize, size: [usize; 2], packed: &mut [f32]) {
-        let (data, strides) = self.right(operand, key);
-        Packing::strided(size, strides).pack_one(self.cpu.isa, data, packed);
+    /// Under an audit it gives the largest magnitude.
+    fn pack(&self, operand: usize, key: usize, size: [usize; 2], packed: &mut [f32]) -> f32 {
+        let ((data, strides), isa) = (self.right(operand, key), self.cpu.isa);
+        let packing = Packing::strided(size, strides);
+        packing.pack_one(isa, data, packed);
+        self.cpu.audit.map_or(0.0, |_| reach(isa, &packed[..packing.packed_len(isa)]))
     }
 
     fn origin(&self, stage: Stage, query: usize) -> (Stage, usize, usize) {
@@ -141,42 +145,61 @@ impl<'a> Head<'a> {
     /// Nothing else may be using these queries' parts of the outputs.
     unsafe fn attend(&self, queries: Range<usize>, [keys, values, scores]: [&mut [f32]; 3]) {
         let (size, packs) = (&self.kernel.size, self.kernel.packs());
-        let (reach, mut packed_values) = (self.scored(&queries), 0..0);
+        let (span, mut packed_values) = (self.scored(&queries), 0..0);
+        let (mut largest_key, mut largest_value) = (0.0, 0.0);
         if packs {
-            self.pack(1, reach.start, [size.depth, reach.len()], keys);
+            largest_key = self.pack(1, span.start, [size.depth, span.len()], keys);
         }
+        // So few queries cost less to repeat than to check.
+        let audit = self.cpu.audit.filter(|_| packs);
         let height = if packs { QUERY_BLOCK } else { 1 };
         for first in queries.clone().step_by(height) {
             let block = first..queries.end.min(first + height);
             let (mut scored, seen) = (self.scored(&block), self.seen(&block));
             let right = if packs {
-                scored.end = reach.end.min(scored.end.next_multiple_of(self.cpu.isa.panel_width()));
-                Right::Packed(&keys[(scored.start - reach.start) * size.depth..])
+                scored.end = span.end.min(scored.end.next_multiple_of(self.cpu.isa.panel_width()));
+                Right::Packed(&keys[(scored.start - span.start) * size.depth..])
             } else {
                 let (data, strides) = self.right(1, scored.start);
                 Right::strided(data, strides)
             };
             // SAFETY: the caller has these queries.
-            let (stride, factors) = unsafe { self.weights(&block, right, &scored, scores) };
+            let (scores_stride, factors) =
+                unsafe { self.weights(&block, (right, largest_key), &scored, scores) };
             if packs && seen != packed_values {
-                self.pack(2, seen.start, [seen.len(), size.value_depth], values);
+                largest_value = self.pack(2, seen.start, [seen.len(), size.value_depth], values);
                 packed_values = seen.clone();
             }
             let (data, strides) = self.right(2, seen.start);
             let right = if packs { Right::Packed(values) } else { Right::strided(data, strides) };
             let layout = size.output_strides();
+            let (output, stride) =
+                (self.output.skip(layout.at(self.batch, self.head, first)), layout.0[2]);
             let product = Product {
-                left: Left::Dense(Matrix { data: &scores[seen.start - scored.start..], stride }),
+                left: Left::Dense(Matrix {
+                    data: &scores[seen.start - scored.start..],
+                    stride: scores_stride,
+                }),
                 packed: &[],
                 size: [block.len(), seen.len(), size.value_depth],
                 epilogue: Epilogue::default(),
-                output: self.output.skip(layout.at(self.batch, self.head, first)),
-                output_stride: layout.0[2],
+                output,
+                output_stride: stride,
                 origin: self.origin(Stage::Context, first),
             };
-            let (output, stride) = (product.output, product.output_stride);
             // SAFETY: the caller has these rows of the output.
             unsafe { self.multiply(product, right) };
+            if let Some(audit) = audit {
+                let weights = (&mut scores[seen.start - scored.start..], scores_stride);
+                // SAFETY: as above.
+                let context = |row| unsafe { &*output.slice(row * stride, size.value_depth) };
+                audit.note(self.judge_context(
+                    weights,
+                    [block.len(), seen.len()],
+                    (values, largest_value),
+                    context,
+                ));
+            }
             dispatch!(self.cpu.isa, simd => for (row, &factor) in factors[..block.len()].iter().enumerate() {
                 // SAFETY: as above.
                 let values = unsafe { output.slice(row * stride, size.value_depth) };
@@ -195,7 +218,7 @@ impl<'a> Head<'a> {
     unsafe fn weights(
         &self,
         queries: &Range<usize>,
-        keys: Right,
+        (keys, largest_key): (Right, f32),
         scored: &Range<usize>,
         scores: &mut [f32],
     ) -> (usize, [f32; QUERY_BLOCK]) {
@@ -204,11 +227,12 @@ impl<'a> Head<'a> {
         let residual = self.inputs.mask.filter(|_| self.masks_in_epilogue() && !scored.is_empty());
         let residual = residual.map(|(data, heads)| heads.matrix(&data[scored.start..], at));
         let data = self.inputs.operands[0];
+        let left = match size.depth {
+            0 => Matrix { data, stride: 0 },
+            _ => self.kernel.strides[0].matrix(data, at),
+        };
         let product = Product {
-            left: Left::Dense(match size.depth {
-                0 => Matrix { data, stride: 0 },
-                _ => self.kernel.strides[0].matrix(data, at),
-            }),
+            left: Left::Dense(left),
             packed: &[],
             size: [queries.len(), size.depth, scored.len()],
             epilogue: Epilogue { scale: size.scale, residual, ..Epilogue::default() },
@@ -218,6 +242,10 @@ impl<'a> Head<'a> {
         };
         // SAFETY: the scores are borrowed exclusively.
         unsafe { self.multiply(product, keys) };
+        if let (Some(audit), Right::Packed(keys)) = (self.cpu.audit, keys) {
+            let scores = (Matrix { data: scores, stride }, scored.len());
+            audit.note(self.judge_scores((left, queries.len()), (keys, largest_key), scores));
+        }
         // SAFETY: the caller has these queries.
         (stride, unsafe { self.weigh(queries, scored, (scores, stride)) })
     }

@@ -1,6 +1,7 @@
 //! Scaled dot-product attention, a few rows of scores at a time, and its companions.
 
 mod blocks;
+mod checks;
 mod linear;
 mod rotation;
 mod scores;

@@ -24,6 +24,8 @@ impl Head<'_> {
             && !rules.fill.is_some_and(|fill| fill.before_mask)
             && rules.cap.is_none()
             && rules.shown.is_none()
+            // A mask's values would drown the checksum.
+            && self.cpu.audit.is_none()
     }
 
     /// Turns each row of `scores`, which starts at the key `first`, into weights. Gives the factors

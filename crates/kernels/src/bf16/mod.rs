@@ -23,7 +23,7 @@ const HIGH_HALF: u32 = 0xffff_0000;
 
 /// The nearest bfloat16, with ties to even, as the bits of an `f32`.
 #[inline(always)]
-fn rounded_bits(value: f32) -> u32 {
+pub(crate) fn rounded_bits(value: f32) -> u32 {
     const QUIET: u32 = 1 << 22;
     let bits = value.to_bits();
     let nearest = bits.wrapping_add(0x7fff + (bits >> 16 & 1));

@@ -18,6 +18,9 @@ pub(crate) fn packed_width(isa: Isa, columns: usize) -> usize {
     isa.panel_width().min((columns + lanes - 1) & !(lanes - 1))
 }
 
+/// A size and a stride.
+type Strided = (usize, usize);
+
 /// Where the elements of some matrices lie before packing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Packing {
@@ -95,6 +98,14 @@ impl Packing {
     pub(super) fn as_one_matrix(&self) -> Option<([usize; 2], usize)> {
         let is_one = self.matrices == 1 && self.element == Element::Float;
         is_one.then(|| ([self.depth(), self.columns()], self.depth[1].0))
+    }
+
+    /// Their number, and the sizes and strides of the depth and of the columns, unless they are bytes.
+    pub(crate) fn float_matrices(&self) -> Option<(usize, [Strided; 3])> {
+        let Self { matrices, depth: [outer, inner], columns: [(blocks, _), columns], .. } = *self;
+        let is_plain = blocks == 1 && self.quads().is_none();
+        (is_plain && self.depth() * self.columns() > 0)
+            .then_some((matrices, [outer, inner, columns]))
     }
 
     pub(super) fn surveyed(self) -> Self {

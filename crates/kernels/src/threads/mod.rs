@@ -1,14 +1,18 @@
 //! Fork-join on one pool of threads that all of a process's models share.
 
+pub mod cores;
 mod disjoint;
 mod job;
 mod per_process;
 mod pool;
+mod shared;
 mod subnormals;
 
+use cores::Confinement;
 pub(crate) use disjoint::Disjoint;
 pub use per_process::PerProcess;
 use pool::Pool;
+pub use shared::Shared;
 use subnormals::FlushSubnormals;
 
 /// The most threads that one run uses.
@@ -23,6 +27,9 @@ pub fn available_threads() -> usize {
 pub struct Team {
     pool: &'static Pool,
     threads: usize,
+    /// A thread that is pinned to a core wants all the work there.
+    is_alone: bool,
+    _off_retired_cores: Option<Confinement>,
 }
 
 impl Team {
@@ -34,8 +41,10 @@ impl Team {
 
     fn in_pool(pool: &'static Pool, threads: usize) -> Self {
         let threads = threads.clamp(1, MAX_THREADS);
-        pool.enter(threads);
-        Self { pool, threads }
+        let is_alone = cores::is_pinned();
+        // A new worker would inherit the pinning.
+        pool.enter(if is_alone { 1 } else { threads });
+        Self { pool, threads, is_alone, _off_retired_cores: Confinement::to_usable() }
     }
 
     /// The most threads that work at once. Scratch is planned for this many.
@@ -48,8 +57,8 @@ impl Team {
     pub fn for_each(&self, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
         let _mode = FlushSubnormals::enable();
         match self.threads.min(count) {
-            0 | 1 => (0..count).for_each(|index| task(index, 0)),
-            threads => self.pool.run(threads, count, task),
+            threads @ 2.. if !self.is_alone => self.pool.run(threads, count, task),
+            _ => (0..count).for_each(|index| task(index, 0)),
         }
     }
 }

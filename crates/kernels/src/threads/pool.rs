@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 
+use super::cores::{self, Confinement};
 use super::job::{Job, Shares};
 use super::{FlushSubnormals, MAX_THREADS};
 
@@ -57,7 +58,8 @@ impl Pool {
     }
 
     pub fn run(&self, threads: usize, count: usize, task: &(dyn Fn(usize, usize) + Sync)) {
-        let free = (self.workers.len() + 1).saturating_sub(self.busy.load(Relaxed));
+        let free = (self.workers.len() + 1)
+            .saturating_sub(self.busy.load(Relaxed) + cores::retired_count());
         let mut helpers = ArrayVec::<_, MAX_THREADS>::new();
         helpers.extend(self.workers.iter().filter(|w| w.lease()).take(free.min(threads - 1)));
         self.busy.fetch_add(helpers.len(), Relaxed);
@@ -114,9 +116,15 @@ impl Worker {
     fn serve(&self) {
         let _mode = FlushSubnormals::enable();
         self.state.store(IDLE, Release);
+        let mut retired = 0;
         loop {
             wait_until(|| self.state.load(Relaxed) == POSTED, thread::park);
             if self.advance(POSTED, RUNNING) {
+                if retired != cores::retired_count() {
+                    retired = cores::retired_count();
+                    // A worker never goes back.
+                    std::mem::forget(Confinement::to_usable());
+                }
                 // SAFETY: the job was stored before POSTED, and its caller, which cannot unwind
                 // meanwhile, keeps it alive until it sees DONE.
                 let job = unsafe { &*self.job.load(Relaxed) };

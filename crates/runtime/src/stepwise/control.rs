@@ -27,7 +27,9 @@ impl<'a> Run<'a, '_> {
     fn body(&mut self, body: &Block, inputs: Vec<Cell<'a>>) -> Result<Vec<Cell<'a>>> {
         self.watchers.check_cancelled()?;
         body.inputs.iter().zip(inputs).try_for_each(|(&slot, cell)| self.set(slot, cell))?;
+        self.guard_from_here(&body.inputs);
         self.steps(body.steps.clone())?;
+        self.check_guarded(body.outputs.iter());
         Ok(body.outputs.iter().map(|&slot| self.cell(slot)).collect())
     }
 

@@ -94,13 +94,23 @@ impl<'a> Run<'a, '_> {
         for (&slot, &input) in program.inputs.iter().zip(inputs) {
             self.cells[slot] = Some(self.store.borrow(input)?);
         }
+        self.guard_from_here(&program.inputs);
         for (slot, known) in program.slots.iter().enumerate() {
             if let (DType::String, Some(constant)) = (known.fact.dtype, known.fact.tensor()) {
                 self.cells[slot] = Some(self.store.share(Datum::Tensor(constant.clone()))?);
             }
         }
         self.steps(0..program.steps.len())?;
-        program.outputs.iter().map(|&slot| self.store.datum(&self.cell(slot))).collect()
+        let output = |&slot: &SlotId| {
+            let datum = self.store.datum(&self.cell(slot))?;
+            if let (Some(guard), Datum::Tensor(tensor)) = (&mut self.watchers.guard, &datum)
+                && tensor.dtype() != DType::String
+            {
+                guard.give(&self.cpu, slot, tensor.bytes());
+            }
+            Ok(datum)
+        };
+        program.outputs.iter().map(output).collect()
     }
 
     fn steps(&mut self, Range { start: mut index, end }: Range<usize>) -> Result<()> {
@@ -114,10 +124,37 @@ impl<'a> Run<'a, '_> {
                 self.show(Moment::Failed(&error), index, 0)?;
                 return Err(error);
             }
+            if step.op.eager().is_some() || !step.bodies.is_empty() {
+                self.check_guarded(step.inputs.iter().flatten());
+                self.guard_from_here(&step.outputs);
+            }
             step.frees.iter().for_each(|&slot| self.cells[slot] = None);
             index = self.program.next_step(index);
         }
         Ok(())
+    }
+
+    /// Shows the guard tensors that no kernel has written.
+    fn guard_from_here(&mut self, slots: &[SlotId]) {
+        let Some(guard) = &mut self.watchers.guard else { return };
+        for &slot in slots {
+            if let Some(Cell::Tensor(dense)) = &self.cells[slot] {
+                dense.view().into_iter().for_each(|tensor| guard.take(&self.cpu, slot, tensor));
+            }
+        }
+    }
+
+    /// Shows it tensors that something other than a kernel has read.
+    fn check_guarded<'s>(&mut self, slots: impl Iterator<Item = &'s SlotId>) {
+        let Some(guard) = &mut self.watchers.guard else { return };
+        for &slot in slots {
+            let bytes = match &self.cells[slot] {
+                Some(Cell::Tensor(dense)) => dense.view().map(|tensor| tensor.bytes()),
+                Some(Cell::Container(_)) => None,
+                None => self.program.weight_range(slot).map(|range| &self.weights[range]),
+            };
+            bytes.into_iter().for_each(|bytes| guard.give(&self.cpu, slot, bytes));
+        }
     }
 
     fn compute(&mut self, index: usize) -> Result<()> {

@@ -122,12 +122,16 @@ impl<'a> Run<'a, '_> {
                 }
             };
             let outputs = leases.iter_mut().map(|lease| lease.bytes_mut());
-            (kernel.run)(Call {
-                cpu: &self.cpu,
-                inputs: Inputs(&input),
-                outputs: &mut ArrayVec::<_, MAX_OUTPUTS>::from_iter(outputs),
-                scratch: arena.lease(kernel.scratch)?.bytes_mut(),
-            })?;
+            self.watchers.run(
+                index,
+                &kernel.run,
+                Call {
+                    cpu: &self.cpu,
+                    inputs: Inputs(&input),
+                    outputs: &mut ArrayVec::<_, MAX_OUTPUTS>::from_iter(outputs),
+                    scratch: arena.lease(kernel.scratch)?.bytes_mut(),
+                },
+            )?;
         }
         for ((&slot, (shape, _)), lease) in step.outputs.iter().zip(&plan.outputs).zip(leases) {
             self.set_output(slot, shape, Data::Leased(Rc::new(lease)))?;

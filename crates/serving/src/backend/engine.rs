@@ -8,11 +8,13 @@ use std::thread;
 
 use bytes::Bytes;
 use despina::{
-    Container, DType, Dump, DumpLabel, RunOptions, Session, Tensor, TensorInfo, TensorView,
+    Container, DType, Dump, DumpLabel, Outcome, RunOptions, Session, Tensor, TensorInfo, TensorView,
 };
 
+use parking_lot::Mutex;
+
 use super::graph::{self, Graph};
-use super::{Loaded, Loading};
+use super::{IncidentCounts, Loaded, Loading};
 use crate::config::{Interface, ModelConfig, Port};
 use crate::job::Run;
 use crate::{NamedTensor, Quoted, Result, Settings, datatype, failure, require, strings};
@@ -22,17 +24,21 @@ struct Engine {
     dump: Option<Arc<OnceLock<Dump>>>,
     name: String,
     version: u64,
+    incidents: Mutex<IncidentCounts>,
 }
 
 /// A graph's inputs, by name.
 pub(crate) type Views<'a> = [(&'a str, TensorView<'a>)];
 
-/// The server's options, with the model's own precision and limit on the threads of one run. A limit
+/// The server's options, with the model's own precision, check and limit on the threads of one run. A limit
 /// written for a larger machine is cut down.
 pub(crate) fn options(config: &ModelConfig, settings: &Settings) -> Result<despina::Options> {
     let mut options = settings.engine.clone();
     if let Some(precision) = config.parameters.get("precision") {
         options = options.precision(precision.string_value.trim().parse()?);
+    }
+    if let Some(check) = config.parameters.get("check") {
+        options = options.check(check.string_value.parse()?);
     }
     Ok(match super::count_parameter(config, "intra_op_thread_count")? {
         None | Some(0) => options,
@@ -59,7 +65,9 @@ pub(super) fn load(model: &despina::Model, loading: &mut Loading) -> Result<Load
     }
     let (dump, name, version) =
         (loading.context.settings.dump.clone(), loading.config.name.clone(), loading.version);
-    graph::load(loading, &interface, || Ok(Engine { session: model.load()?, dump, name, version }))
+    graph::load(loading, &interface, || {
+        Ok(Engine { session: model.load()?, dump, name, version, incidents: Mutex::default() })
+    })
 }
 
 fn port(info: &TensorInfo) -> Port {
@@ -75,6 +83,26 @@ fn port(info: &TensorInfo) -> Port {
         failure!(Unsupported, "the protocol cannot carry {}{hint}", info.container.describe(info.dtype))
     });
     Port { name: info.name.clone(), dtype, shape: info.ranked.then(|| info.shape.clone()) }
+}
+
+impl Engine {
+    fn report_incidents(&self) {
+        for incident in self.session.take_incidents() {
+            let level = match incident.outcome {
+                Outcome::FalseAlarm => log::Level::Info,
+                Outcome::Failed => log::Level::Error,
+                _ => log::Level::Warn,
+            };
+            log::log!(level, "model {} version {}: {incident}", Quoted(&self.name), self.version);
+            let (symptom, outcome) = (incident.symptom.to_string(), incident.outcome.to_string());
+            let core = incident.core.map(|core| core.to_string()).unwrap_or_default();
+            *self
+                .incidents
+                .lock()
+                .entry([incident.operator, core, symptom, outcome])
+                .or_default() += 1;
+        }
+    }
 }
 
 impl Graph for Engine {
@@ -93,8 +121,18 @@ impl Graph for Engine {
                     DumpLabel { model: &self.name, model_id: self.version, device: 0, stream: 0 };
                 options = options.dump_as(dump, label);
             }
-            Ok(self.session.run_with(views, options)?)
+            let result = self.session.run_with(views, options);
+            self.report_incidents();
+            Ok(result?)
         })
+    }
+
+    fn is_healthy(&self) -> bool {
+        !self.session.is_failing()
+    }
+
+    fn incidents(&self) -> IncidentCounts {
+        self.incidents.lock().clone()
     }
 
     fn has_steady_cost(&self) -> bool {

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::atomic::AtomicBool;
 
 use super::joining::Joining;
-use super::{Backend, Loaded, Loading, Strictness};
+use super::{Backend, IncidentCounts, Loaded, Loading, Strictness};
 use crate::config::{self, Interface};
 use crate::job::{Batch, Job, Run};
 use crate::{NamedTensor, Result, Source};
@@ -22,6 +22,15 @@ pub(super) trait Graph: Send + Sync + 'static {
     /// See [`Backend::has_steady_cost`].
     fn has_steady_cost(&self) -> bool {
         false
+    }
+
+    /// See [`Backend::is_healthy`].
+    fn is_healthy(&self) -> bool {
+        true
+    }
+
+    fn incidents(&self) -> IncidentCounts {
+        IncidentCounts::new()
     }
 }
 
@@ -94,5 +103,13 @@ impl<G: Graph> Backend for GraphBackend<G> {
 
     fn has_steady_cost(&self) -> bool {
         self.graph.has_steady_cost()
+    }
+
+    fn is_healthy(&self) -> bool {
+        self.graph.is_healthy()
+    }
+
+    fn incidents(&self) -> IncidentCounts {
+        self.graph.incidents()
     }
 }

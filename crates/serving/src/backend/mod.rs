@@ -7,7 +7,7 @@ mod joining;
 mod onnxruntime;
 mod python;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,7 +42,15 @@ pub(crate) trait Backend: Send + Sync {
     fn is_healthy(&self) -> bool {
         true
     }
+
+    fn incidents(&self) -> IncidentCounts {
+        IncidentCounts::new()
+    }
 }
+
+/// The alarms of integrity checks, by the values of [`INCIDENT_LABELS`].
+pub(crate) type IncidentCounts = BTreeMap<[String; 4], u64>;
+pub(crate) const INCIDENT_LABELS: [&str; 4] = ["operator", "core", "symptom", "outcome"];
 
 /// How closely a model's outputs are held to its configuration.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -57,7 +57,7 @@ fn is_honoured(setting: &str, kind: Kind) -> bool {
 
 fn is_parameter(name: &str, kind: Kind) -> bool {
     match kind {
-        Kind::Engine => matches!(name, "intra_op_thread_count" | "precision"),
+        Kind::Engine => matches!(name, "intra_op_thread_count" | "precision" | "check"),
         Kind::Identity => name == "execute_delay_ms",
         // The model itself may read any.
         Kind::Python => true,

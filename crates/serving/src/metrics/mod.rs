@@ -14,6 +14,7 @@ use exposition::{Exposition, Labels};
 pub(crate) use host::Host;
 pub(crate) use labels::check_tags;
 
+use crate::backend::INCIDENT_LABELS;
 use crate::statistics::{Tally, Totals};
 use crate::{Model, Server};
 
@@ -135,6 +136,7 @@ pub fn render(server: &Server) -> String {
     write_counts(&mut page, &subjects);
     write_latencies(&mut page, &subjects, &server.settings().metrics);
     write_gauges(&mut page, &subjects);
+    write_integrity(&mut page, &subjects);
     server.context().host.write(&mut page);
     let mut text = page.into_text();
     server.context().custom_metrics.render(&mut text);
@@ -198,4 +200,23 @@ fn write_gauges(page: &mut Exposition, subjects: &[Subject]) {
     gauge("despina_model_fallback", "1 if ONNX Runtime serves the model", |model| {
         model.is_fallback().into()
     });
+}
+
+fn write_integrity(page: &mut Exposition, subjects: &[Subject]) {
+    let mut family =
+        page.family("despina_integrity_alarms", "counter", "Alarms of the integrity checks");
+    for Subject { model, labels, .. } in subjects {
+        for (values, count) in model.incidents() {
+            let pairs = INCIDENT_LABELS.into_iter().zip(values);
+            family.add(
+                &pairs.fold(labels.clone(), |all, (name, value)| all.with(name, value)),
+                count,
+            );
+        }
+    }
+    let (records, of) = (despina::core_records(), |core| Labels::default().with("core", core));
+    let mut family = page.family("despina_core_strikes", "counter", "Wrong computations of a core");
+    records.iter().for_each(|record| family.add(&of(record.core), record.strikes));
+    let mut family = page.family("despina_core_retired", "gauge", "1 if runs keep off the core");
+    records.iter().for_each(|record| family.add(&of(record.core), u8::from(record.is_retired)));
 }

@@ -77,8 +77,8 @@ impl Op for Random {
         Operand::Measured
     }
 
-    fn is_foldable(&self) -> bool {
-        false
+    fn is_random(&self) -> bool {
+        true
     }
 }
 
@@ -169,8 +169,8 @@ impl Op for Multinomial {
         .with_scratch_bytes(row)
     }
 
-    fn is_foldable(&self) -> bool {
-        false
+    fn is_random(&self) -> bool {
+        true
     }
 }
 
@@ -204,8 +204,8 @@ impl Op for DropoutMask {
         if index == 0 { Operand::Measured } else { Operand::Data }
     }
 
-    fn is_foldable(&self) -> bool {
-        false
+    fn is_random(&self) -> bool {
+        true
     }
 }
 

@@ -45,6 +45,11 @@ impl Gather {
         data[resolve_axis(self.axis, data.len()).expect("inferred")]
     }
 
+    /// Whether each index picks one stretch of data of this rank.
+    pub fn is_on_first_axis(&self, rank: usize) -> bool {
+        resolve_axis(self.axis, rank) == Some(0)
+    }
+
     pub fn out_of_range(index: i64, size: usize) -> Error {
         error!(InvalidInput, "index {index} is out of range for an axis of size {size}")
     }

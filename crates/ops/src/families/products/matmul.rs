@@ -1,7 +1,8 @@
 //! Matrix products of `float32`, with whatever fusion has put in their epilogue.
 
 use despina_kernels::{
-    Activation, Arithmetic, Bf16Product, Epilogue, Matrix, MatrixProduct, Packing, Strassen, Walk,
+    Activation, Arithmetic, Bf16Product, Epilogue, Factor, Matrix, MatrixProduct, Packing,
+    Shortcut, Strassen, Walk,
 };
 use despina_tensor::shape::{broadcast_strides, offset, strides};
 use despina_tensor::{DType, Dim, Result, ensure};
@@ -163,16 +164,19 @@ impl Op for MatMul {
             let inputs = [left, weights.packed(call.cpu, call.inputs, for_weights)];
             let shortened = bf16.as_ref().filter(|_| size.rows < rows);
             let shortened = shortened.map(|bf16| bf16.first_rows(size.rows));
-            match (
-                shortened.as_ref().or(bf16.as_ref()),
-                strassen.and(Strassen::for_matrices(&size)),
-            ) {
-                (Some(bf16), _) => bf16.run(call.cpu, inputs, &pairing, &epilogue, [own, output]),
-                (_, Some(strassen)) => {
-                    strassen.multiply(call.cpu, inputs, &epilogue, [own, output])
-                }
-                _ => size.run(call.cpu, inputs, &pairing, &epilogue, output),
-            }
+            let (cpu, bf16) = (call.cpu, shortened.as_ref().or(bf16.as_ref()));
+            let strassen = strassen.and(Strassen::for_matrices(&size));
+            let shortcut = if strassen.is_some() { Shortcut::Strassen } else { Shortcut::None };
+            cpu.checked(
+                (Factor::Rows(left), shortcut),
+                &epilogue,
+                output,
+                |epilogue, output| match (bf16, strassen) {
+                    (Some(bf16), _) => bf16.run(cpu, inputs, &pairing, epilogue, [own, output]),
+                    (_, Some(strassen)) => strassen.multiply(cpu, inputs, epilogue, [own, output]),
+                    _ => size.run(cpu, inputs, &pairing, epilogue, output),
+                },
+            );
         });
         kernel
             .with_scratch(weights_len.saturating_add(own_len + left_len + spread_len))

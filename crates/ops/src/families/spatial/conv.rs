@@ -1,7 +1,8 @@
 //! Convolution, with whatever fusion has put in its epilogue.
 
 use despina_kernels::{
-    Activation, Arithmetic, Bf16Product, Convolution, Epilogue, Matrix, Packing, Strassen, Winograd,
+    Activation, Arithmetic, Bf16Product, Convolution, Epilogue, Factor, Matrix, Packing, Shortcut,
+    Strassen, Winograd,
 };
 use despina_tensor::{DType, Result, ensure};
 
@@ -16,7 +17,7 @@ use crate::{Attributes, Fact, Host, Kernel, Layouts, Op, Operand, Operands, Site
 #[derive(Clone, Debug)]
 pub struct Conv {
     sliding: Sliding,
-    groups: i64,
+    pub groups: i64,
     pub activation: Activation,
 }
 
@@ -117,15 +118,28 @@ impl Op for Conv {
                 call.inputs.optional(RESIDUAL).map(|data| Matrix { data, stride: filters });
             let epilogue =
                 Epilogue { scale: 1.0, bias: call.inputs.optional(BIAS), residual, activation };
-            let (cpu, memory) = (call.cpu, [scratch, elements_mut(call.outputs[0])]);
-            match &method {
-                Method::Direct => conv.run(cpu, inputs, &epilogue, memory[1]),
-                Method::Bf16(product) => product.run(cpu, inputs, &|_| [0; 2], &epilogue, memory),
-                Method::Winograd(form) => form.run(&conv, cpu, inputs, &epilogue, memory),
-                Method::Strassen(strassen) => {
-                    strassen.convolve(&conv, cpu, inputs, &epilogue, memory)
+            let (cpu, output) = (call.cpu, elements_mut(call.outputs[0]));
+            let compute = |epilogue: &Epilogue, output: &mut [f32]| match &method {
+                Method::Direct => conv.run(cpu, inputs, epilogue, output),
+                Method::Bf16(product) => {
+                    product.run(cpu, inputs, &|_| [0; 2], epilogue, [scratch, output])
                 }
-            }
+                Method::Winograd(form) => form.run(&conv, cpu, inputs, epilogue, [scratch, output]),
+                Method::Strassen(strassen) => {
+                    strassen.convolve(&conv, cpu, inputs, epilogue, [scratch, output])
+                }
+            };
+            let shortcut = match method {
+                Method::Winograd(_) => Shortcut::Winograd,
+                Method::Strassen(_) => Shortcut::Strassen,
+                Method::Direct | Method::Bf16(_) => Shortcut::None,
+            };
+            cpu.checked(
+                (Factor::Windows(inputs[0], &conv.window), shortcut),
+                &epilogue,
+                output,
+                compute,
+            );
         });
         kernel
             .with_scratch(weights.scratch.saturating_add(own_len))

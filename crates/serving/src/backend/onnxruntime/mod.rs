@@ -44,8 +44,10 @@ pub(super) fn load(
         let sessions = sessions.map(|session| session.map(Mutex::new)).collect::<Result<_>>()?;
         Ok(Fallback { sessions, memory_limit })
     })?;
-    if loading.config.parameters.contains_key("precision") {
-        loading.ignored.insert("parameter 'precision'".into());
+    for name in ["precision", "check"] {
+        if loading.config.parameters.contains_key(name) {
+            loading.ignored.insert(format!("parameter '{name}'"));
+        }
     }
     loading.warn(format!("ONNX Runtime serves it, as the engine refuses it: {refusal}"));
     Ok(Loaded { is_fallback: true, ..loaded })
