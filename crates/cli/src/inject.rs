@@ -61,7 +61,7 @@ fn named<T: Copy + Send + Sync>(
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let model = Model::open(&args.session.model.path, &args.session.options()?.check(Check::Off))?;
-    let inputs = make_up(&args.inputs, &model)?;
+    let (inputs, _) = make_up(&args.inputs, &model)?;
     let campaign = Campaign {
         level: args.session.check.unwrap_or(Check::Verify),
         faults: args.faults,

@@ -12,15 +12,16 @@ use crate::inputs::{InputArgs, views};
 /// After this many sets of made-up inputs that give NaN, the first is used all the same.
 const MAX_TRIES_WITH_NAN: usize = 4;
 
-/// Fills in those that are not given, with the first values on which the model gives no NaN.
-pub fn make_up<'a>(given: &InputArgs, model: &'a Model) -> Result<Vec<(&'a str, Tensor)>> {
+/// Fills in those that are not given, with the first values on which the model gives no NaN. Says
+/// whether there were any.
+pub fn make_up<'a>(given: &InputArgs, model: &'a Model) -> Result<(Vec<(&'a str, Tensor)>, bool)> {
     let lacks_any = Cell::new(false);
     let all = given.read(model.inputs(), |_| {
         lacks_any.set(true);
         bail!("an input has no file")
     });
     if !lacks_any.get() {
-        return all;
+        return Ok((all?, false));
     }
     let mut ports = model.inputs().to_vec();
     for (index, port) in ports.iter_mut().enumerate() {
@@ -41,7 +42,7 @@ pub fn make_up<'a>(given: &InputArgs, model: &'a Model) -> Result<Vec<(&'a str, 
             Ok((inputs, tensors.any(|t| t.dtype().is_float() && Statistics::of(t.view()).nan > 0)))
         };
         match attempt() {
-            Ok((inputs, false)) => return Ok(inputs),
+            Ok((inputs, false)) => return Ok((inputs, true)),
             Ok((inputs, true)) => with_nan.push(inputs),
             Err(error) => drop(first_failure.get_or_insert(error)),
         }
@@ -49,7 +50,7 @@ pub fn make_up<'a>(given: &InputArgs, model: &'a Model) -> Result<Vec<(&'a str, 
             break;
         }
     }
-    with_nan.into_iter().next().ok_or_else(|| {
+    with_nan.into_iter().next().map(|inputs| (inputs, true)).ok_or_else(|| {
         let cause = first_failure.expect("there was a sample");
         anyhow!("the model runs on none of the made-up inputs, so use --inputs DIR; on the first, {cause:#}")
     })

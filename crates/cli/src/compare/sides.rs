@@ -1,6 +1,5 @@
 //! Reads or runs the two sides of a comparison.
 
-use std::cell::Cell;
 use std::path::Path;
 use std::sync::mpsc;
 
@@ -153,18 +152,14 @@ fn find_inputs<'a>(
         let description = Vec::from_iter(each).join(", ") + origin;
         (inputs, description)
     };
-    let lacks_any = Cell::new(false);
+    let Some(stored) = stored else {
+        let (inputs, is_made_up) = make_up(&args.inputs, model)?;
+        return Ok(describe(inputs, if is_made_up { "; made up where not given" } else { "" }));
+    };
     let given = args.inputs.read(model.inputs(), |TensorInfo { name, .. }| {
-        let found = stored.map(|trace| trace.input(name)).transpose()?.flatten();
-        lacks_any.set(found.is_none() && stored.is_none());
-        found.with_context(|| {
+        stored.input(name)?.with_context(|| {
             format!("the other side lacks input {name:?}; use --inputs DIR or --input NAME=FILE")
         })
     });
-    match given {
-        Err(_) if lacks_any.get() => {
-            Ok(describe(make_up(&args.inputs, model)?, "; made up where not given"))
-        }
-        given => Ok(describe(given?, "")),
-    }
+    Ok(describe(given?, ""))
 }
