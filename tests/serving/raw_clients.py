@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 
+import grpc
 import psutil
 from serving_harness import PATIENCE
 
@@ -21,6 +22,17 @@ def connections(server):
     return sum(
         own.status != psutil.CONN_LISTEN for own in psutil.Process(server.process.pid).connections()
     )
+
+
+def call_once(channel, method, metadata):
+    """Sends any gRPC method one empty message, and returns the finished call."""
+    path = method if "/" in method else f"/inference.GRPCInferenceService/{method}"
+    call = channel.stream_stream(path)(iter([b""]), PATIENCE, metadata)
+    try:
+        list(call)
+    except grpc.RpcError as error:
+        assert error is call
+    return call
 
 
 class Http2(contextlib.AbstractContextManager):

@@ -59,6 +59,16 @@ def model_bytes(graph):
     return onnx.parser.parse_model(header + graph).SerializeToString()
 
 
+def adder(number):
+    """A model whose answer tells which edition gave it."""
+    constant = f"<float n = {{{number}}}>"
+    return model_bytes(f"g (float[N,1] x) => (float[N,1] y) {constant} {{ y = Add(x, n) }}")
+
+
+def added(server, model="m"):
+    return server.infer("http", model, {"x": np.float32([[0]])})["y"].item()
+
+
 def add_model(repository, name, graph, config=None, version=1):
     """Returns the path of the model's file."""
     file = repository / name / str(version) / "model.onnx"
@@ -116,7 +126,7 @@ class Server:
     def __init__(self, process, log_file):
         self.process, self._log_file = process, log_file
         select.select([process.stdout], [], [], PATIENCE)
-        found = re.search(r"listening: (.*)", self.log)
+        found = re.search(r'listening: ([^"\n]*)', self.log)
         assert found, self.log
         ports = dict(re.findall(r"(\w+) on ([^\s,]+)", found[1]))
         self.http, self.grpc, self.metrics = map(ports.get, ["HTTP", "gRPC", "metrics"])

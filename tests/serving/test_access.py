@@ -1,16 +1,18 @@
-"""Restricted APIs, and TLS for gRPC."""
+"""Restricted APIs, and API keys."""
 
 import json
+import os
 import subprocess
 
 import grpc
 import numpy as np
+import openai
 import pytest
-import tritonclient.grpc
+from monitoring_tools import Scrape
 from python_models import serve_python
-from serving_harness import ECHO, PATIENCE, add_model, refusal, serve
+from raw_clients import call_once, connect
+from serving_harness import ECHO, add_model, refusal, serve, wait_until
 from tritonclient.grpc import service_pb2
-from tritonclient.utils import InferenceServerException
 from wire_models import PROTOCOLS, inputs, mirrored, refused
 
 MODEL = ["models/mirror", "models/mirror/versions/1", "models/%6dirror"]
@@ -68,6 +70,10 @@ def attempts(api):
     return [(headers, False) for headers in wrong] + [({api: f"open:{api}=1"}, True)]
 
 
+def url_and_body(path):
+    return f"/v2/{path.lstrip('+')}".rstrip("/"), b"{}" if "+" in path else None
+
+
 def test_every_method_of_the_service_is_in_an_api():
     service = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     assert set(service.methods_by_name) < {method for _, all_ in APIS.values() for method in all_}
@@ -77,7 +83,7 @@ def test_every_method_of_the_service_is_in_an_api():
 def test_http_routes_need_their_header(restricted, api):
     denial = {"error": f"This API is restricted, expecting header '{api}'"}
     for path in APIS[api][0]:
-        url, body = f"/v2/{path.lstrip('+')}".rstrip("/"), b"{}" if "+" in path else None
+        url, body = url_and_body(path)
         for headers, opens in attempts(api):
             reply = restricted.request(url, body, headers)
             assert (
@@ -96,14 +102,9 @@ def test_openais_routes_are_no_way_round(restricted, path, body):
 def test_grpc_methods_need_their_metadata(restricted, api):
     with grpc.insecure_channel(restricted.grpc) as channel:
         for method in APIS[api][1]:
-            path = method if "/" in method else f"/inference.GRPCInferenceService/{method}"
             for headers, opens in attempts(api):
                 metadata = [(PREFIX + key, value) for key, value in headers.items()]
-                call = channel.stream_stream(path)(iter([b""]), PATIENCE, metadata)
-                try:
-                    list(call)
-                except grpc.RpcError as error:
-                    assert error is call
+                call = call_once(channel, method, metadata)
                 is_denied = f"restricted, expecting header '{PREFIX}{api}'" in (
                     call.details() or ""
                 )
@@ -126,77 +127,141 @@ def test_a_refused_client_that_sends_a_large_body_hears_why(restricted):
 @pytest.mark.parametrize(
     ("rules", "cause"),
     [
-        (["health:a=b", "metadata,health:c=d"], "'health' is in 2 restrictions"),
-        (["helth:a=b"], "there is no API 'helth'"),
-        (["health:a"], "API[,API...]:KEY=VALUE"),
+        (["health:a=secret", "metadata,health:c=d"], "'health' is in 2 restrictions"),
+        (["helth:a=secret"], "there is no API 'helth'"),
+        (["health:secret"], "API[,API...]:KEY=VALUE"),
     ],
 )
 def test_a_wrong_restriction_stops_the_start(despina_bin, tmp_path, rules, cause):
-    command = [despina_bin, "serve", add_model(tmp_path, "m", ECHO)]
-    command += [f"--http-restricted-api={rule}" for rule in rules]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=PATIENCE)
-    assert done.returncode != 0
-    assert cause in done.stderr
+    flags = [f"--http-restricted-api={rule}" for rule in rules]
+    said = refusal(despina_bin, add_model(tmp_path, "m", ECHO), *flags)
+    assert cause in said and "secret" not in said
+
+
+KEYS = ["sesame-0123456789", "sesame+/=_.~b"]
+KEY_FILE = f"# Équipe A\n{KEYS[0]}\n\n{KEYS[1]}\n"
+WRONG = [None, "", "Bearer", "Bearer ", KEYS[0], f"Basic {KEYS[0]}", f"Bearer {KEYS[0][:-1]}"]
+WRONG += [f"Bearer {KEYS[0]}0", f"Bearer {KEYS[0].upper()}", "Bearer #"]
+ATTEMPTS = [(value, False) for value in WRONG]
+ATTEMPTS += [(f"Bearer {KEYS[0]}", True), (f"bearer  {KEYS[1]}", True)]
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
 
 
 @pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    """An authority, a server and a client that it signed, and a stranger."""
-    folder = tmp_path_factory.mktemp("keys")
-
-    def make(name, *options):
-        command = ["openssl", "req", "-x509", "-nodes", "-days", "2", "-subj", f"/CN={name}"]
-        command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
-        command += ["-keyout", f"{name}.key", "-out", f"{name}.crt", *options]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-
-    leaf = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=IP:127.0.0.1"]
-    make("authority")
-    make("stranger", *leaf)
-    for name in ["server", "client"]:
-        make(name, *leaf, "-CA", "authority.crt", "-CAkey", "authority.key")
-    return folder
+def locked(despina_bin, wire_repository, tmp_path_factory):
+    file = tmp_path_factory.mktemp("keys") / "keys.txt"
+    file.write_text(KEY_FILE, encoding="utf-8")
+    flags = ["--model-control-mode=explicit", "--load-model=mirror", f"--api-key-file={file}"]
+    flags += [f"--{door}-header-forward-pattern=.*" for door in ["http", "grpc"]]
+    with serve_python(despina_bin, wire_repository, *flags, "--log-verbose=2") as running:
+        yield running
 
 
-def tls_flags(keys, certificate="server.crt", key="server.key"):
-    files = {"server-cert": certificate, "server-key": key, "root-cert": "authority.crt"}
-    return [f"--grpc-{flag}={keys / file}" for flag, file in files.items()]
+@pytest.mark.parametrize("api", APIS)
+def test_all_but_the_probes_need_a_key(locked, api):
+    paths, methods = APIS[api]
+    with grpc.insecure_channel(locked.grpc) as channel:
+        for value, opens in ATTEMPTS:
+            headers = {} if value is None else {"authorization": value}
+            is_denied = not opens and api != "health"
+            for path in paths:
+                reply = locked.request(*url_and_body(path), headers)
+                assert (reply.status == 401) == is_denied, (path, value)
+                assert (reply.headers["WWW-Authenticate"] == "Bearer") == is_denied
+            for method in methods:
+                code = call_once(channel, method, list(headers.items())).code()
+                assert (code == grpc.StatusCode.UNAUTHENTICATED) == is_denied, (method, value)
+
+
+def test_a_stranger_learns_nothing_of_the_routes(locked):
+    assert [locked.request("/else", None, h).status for h in [{}, bearer(KEYS[0])]] == [401, 404]
+    with grpc.insecure_channel(locked.grpc) as channel:
+        assert call_once(channel, "Else", []).code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_a_key_is_checked_before_the_body_is_read(locked):
+    before = Scrape(locked).value("despina_denials", reason="key")
+    with connect(locked.http) as connection:
+        connection.sendall(b"POST /v2/models/mirror/infer HTTP/1.1\r\nContent-Length: 99\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 401"
+    assert Scrape(locked).value("despina_denials", reason="key") == before + 1
+
+
+def test_openais_client_sends_its_key(locked):
+    def models(key):
+        return openai.OpenAI(base_url=f"http://{locked.http}/v1", api_key=key).models.list().data
+
+    assert models(KEYS[0]) == []
+    with pytest.raises(openai.AuthenticationError) as caught:
+        models("another")
+    assert caught.value.code == "invalid_api_key"
+
+
+@PROTOCOLS
+def test_a_key_is_never_forwarded_or_logged(locked, protocol):
+    with locked.client(protocol) as client:
+        headers = bearer(KEYS[0]) | {"tenant": "a"}
+        seen = client.infer("mirror", inputs(protocol, x=np.int64([1])), headers=headers)
+    seen = seen.as_numpy("y")[0].decode()
+    assert json.loads(seen)["parameters"]["tenant"] == "a"
+    assert "sesame" not in (seen + locked.log + locked.command + Scrape(locked).text).lower()
+
+
+def test_the_printed_command_asks_for_a_key(locked):
+    env = os.environ | {"API_KEY": KEYS[1]}
+    reply = subprocess.run(locked.command, shell=True, env=env, capture_output=True, check=True)
+    assert json.loads(reply.stdout)["name"] == "despina"
 
 
 @pytest.mark.parametrize(
-    ("flag", "admitted"),
+    "saved",
     [
-        ("--grpc-use-ssl=1", ["nameless", "client", "stranger"]),
-        ("--grpc-use-ssl-mutual=1", ["client"]),
+        KEY_FILE.replace("\n", "\r\n").encode("utf-8-sig"),
+        KEY_FILE.replace("\n", "\r\n").encode("utf-16"),
+        KEY_FILE.replace("\n", " \t\r\r").encode("cp1252"),
+        f"  {KEYS[0]}\n".encode("utf-8-sig") + KEYS[1].encode("utf-8-sig"),
     ],
+    ids=["notepad", "powershell", "spaces", "joined"],
 )
-def test_tls(despina_bin, tmp_path, keys, flag, admitted):
-    trusting = {"ssl": True, "root_certificates": keys / "authority.crt"}
-    callers = {"plain": {}, "nameless": trusting}
-    for name in ["client", "stranger"]:
-        own = {"private_key": keys / f"{name}.key", "certificate_chain": keys / f"{name}.crt"}
-        callers[name] = trusting | own
-    x = np.ones((1, 100_000), np.float32)
-    with serve(despina_bin, add_model(tmp_path, "m", ECHO), flag, *tls_flags(keys)) as server:
-        for name, options in callers.items():
-            with tritonclient.grpc.InferenceServerClient(server.grpc, **options) as client:
-                if name in admitted:
-                    y = client.infer("model", inputs("grpc", x=x)).as_numpy("y")
-                    np.testing.assert_array_equal(y, x)
-                else:
-                    with pytest.raises(InferenceServerException, match="UNAVAILABLE"):
-                        client.is_server_live()
+def test_a_key_file_as_people_save_it(despina_bin, tmp_path, saved):
+    (tmp_path / "keys").write_bytes(saved)
+    with serve(despina_bin, add_model(tmp_path, "m", ECHO), f"--api-key-file={tmp_path}/keys") as s:
+        assert [s.request("/v2", None, bearer(key)).status for key in [*KEYS, ""]] == [
+            200,
+            200,
+            401,
+        ]
 
 
 @pytest.mark.parametrize(
-    ("files", "cause"),
+    ("text", "cause"),
     [
-        ({"certificate": "absent.crt"}, "absent.crt"),
-        ({"certificate": "server.key"}, "no certificate in PEM format"),
-        ({"key": "server.crt"}, "no unencrypted private key"),
-        ({"key": "client.key"}, "client.key"),
+        ("\n# sesame\n", "it has no key"),
+        ("a\r\nsesame # mine\r\n", "line 2 is no key"),
+        ("sesamé", "line 1 is no key"),
+        ('"sesame"', "line 1 is no key"),
+        pytest.param("sesame\n" * 600_000, "over 4194304 bytes", id="huge"),
     ],
 )
-def test_unusable_tls_files_stop_the_start(despina_bin, tmp_path, keys, files, cause):
-    flags = ["--grpc-use-ssl=1", *tls_flags(keys, **files)]
-    assert cause in refusal(despina_bin, add_model(tmp_path, "m", ECHO), *flags)
+def test_an_unusable_key_file_stops_the_start(despina_bin, tmp_path, text, cause):
+    (tmp_path / "keys").write_bytes(text.encode())
+    said = refusal(despina_bin, add_model(tmp_path, "m", ECHO), f"--api-key-file={tmp_path}/keys")
+    assert cause in said and "sesam" not in said
+
+
+def test_keys_change_without_a_restart(despina_bin, tmp_path):
+    file = tmp_path / "keys"
+    file.write_text("old")
+    with serve(despina_bin, add_model(tmp_path, "m", ECHO), f"--api-key-file={file}") as server:
+
+        def statuses():
+            return [server.request("/v2", None, bearer(key)).status for key in ["old", "new"]]
+
+        file.write_text("new")
+        wait_until(lambda: statuses() == [401, 200])
+        file.unlink()
+        wait_until(lambda: "the API keys stay as they were" in server.log)
+        assert statuses() == [401, 200]

@@ -144,7 +144,7 @@ def test_the_limit_on_size_holds_after_inflating(despina_bin, tmp_path):
                 server.infer("http", "model", {"x": too_large}, **options)
             assert_same(server.infer("http", "model", {"x": fits}, **options), {"y": fits})
         with server.stub() as stub:
-            with pytest.raises(grpc.RpcError, match=r"RESOURCE_EXHAUSTED[\s\S]*decompressing"):
+            with pytest.raises(grpc.RpcError, match=r"RESOURCE_EXHAUSTED[\s\S]*inflates to over"):
                 stub.ModelInfer(request("model", too_large), compression=grpc.Compression.Gzip)
             reply = stub.ModelInfer(request("model", fits), compression=grpc.Compression.Gzip)
         assert reply.raw_output_contents == [fits.tobytes()]

@@ -57,7 +57,7 @@ INERT = """--enable-peer-access=true --grpc-infer-thread-count=2 --grpc-max-resp
     --min-supported-compute-capability=6.0 --buffer-manager-thread-count=0
     --host-policy=cpu,numa-node=0 --model-load-gpu-limit=0:0.5 --backend-directory=/opt/backends
     --repoagent-directory=/opt/agents --backend-config=tensorflow,version=2
-    --cache-config=redis,password=hunter2 --metrics-config=unknown=1 --log-format=json
+    --cache-config=redis,password=hunter2 --metrics-config=unknown=1
     --trace-config=opentelemetry,resource=service.name=x"""
 
 
@@ -173,11 +173,6 @@ def test_a_wrong_flag_stops_the_start_and_is_named(despina_bin, models, flag, na
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode in (1, 2)
     assert named in done.stderr
-
-
-@pytest.mark.parametrize("url", ["s3://bucket/models", "gs://bucket/models", "as://a/b/models"])
-def test_a_bucket_is_refused_with_advice(despina_bin, url):
-    assert "mount" in refusal(despina_bin, "--model-repository", url)
 
 
 def test_the_default_batch_size(despina_bin, tmp_path):

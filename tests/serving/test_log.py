@@ -1,11 +1,12 @@
 """The log: its flags, its lines, and its settings over both protocols."""
 
+import json
 import re
 import subprocess
 
 import pytest
 from monitoring_tools import FEEDS, add_identity
-from serving_harness import FREE_PORTS, PATIENCE, http_request, serve
+from serving_harness import FREE_PORTS, PATIENCE, http_request, refusal, serve
 from tritonclient.utils import InferenceServerException
 
 DEFAULTS = {
@@ -97,7 +98,7 @@ def test_a_change_takes_effect_at_once(start, door):
 
 @both_doors
 def test_a_wrong_change_changes_nothing(server, door):
-    with pytest.raises(InferenceServerException, match="default or ISO8601") as caught:
+    with pytest.raises(InferenceServerException, match="default, ISO8601 or json") as caught:
         settings(server, door, log_error=False, log_format="xml")
     assert caught.value.status() in ["400", "StatusCode.INVALID_ARGUMENT"]
     assert settings(server, door) == DEFAULTS
@@ -145,3 +146,24 @@ def test_a_client_cannot_forge_a_line(start):
     assert sum("forged" in line for line in lines) >= 2
     assert all(re.fullmatch(LINES["default"], line) and line.isprintable() for line in lines)
     assert not any(line.startswith("E0101 00:00:00.000000") for line in lines)
+
+
+def test_in_json_every_line_of_both_streams_is_an_object(despina_bin, tmp_path):
+    name = 'caf\u00e9 "x"'
+    add_identity(tmp_path, name)
+    flags = ["--model-repository", tmp_path, "--log-format=JSON", "--allow-gpu-metrics"]
+    with serve(despina_bin, *flags) as server:
+        assert settings(server, "grpc")["log_format"] == "json"
+        records = [json.loads(line) for line in (server.log + server.command).splitlines()]
+    assert {frozenset(record) for record in records} == {
+        frozenset(["time", "level", "process", "source", "message"])
+    }
+    assert {record["process"] for record in records} == {server.process.pid}
+    assert all(re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{6}Z", record["time"]) for record in records)
+    assert records[0]["level"] == "warning" and "no effect" in records[0]["message"]
+    assert "loaded model 'caf\u00e9" in records[1]["message"]
+    assert records[-1]["message"].startswith("curl ")
+
+    (tmp_path / name / "config.pbtxt").write_text("wrong")
+    last = json.loads(refusal(despina_bin, *flags).splitlines()[-1])
+    assert last["level"] == "error" and "cannot load all the models" in last["message"]

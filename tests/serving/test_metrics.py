@@ -18,6 +18,7 @@ DURATIONS = [f"nv_inference_{phase}_duration_us" for phase in PHASES]
 SUMMARIES = [f"nv_inference_{phase}_summary_us" for phase in PHASES]
 HISTOGRAM = "nv_inference_first_response_histogram_ms"
 CPU = ["nv_cpu_utilization", "nv_cpu_memory_total_bytes", "nv_cpu_memory_used_bytes"]
+CPU += ["process_resident_memory_bytes", "process_cpu_seconds"]
 GAUGES = [
     "nv_inference_pending_request_count",
     "nv_model_load_duration_secs",
@@ -25,6 +26,16 @@ GAUGES = [
     "nv_pinned_memory_pool_used_bytes",
     "despina_model_fallback",
 ]
+OWN = {
+    **{f"despina_{name}_seconds": "histogram" for name in ["request", "queue"]},
+    **{f"despina_{name}": "counter" for name in ["denials", "memory_refusals"]},
+    **{f"despina_memory_{name}_bytes": "gauge" for name in ["budget", "held"]},
+    **{f"despina_model_{name}": "gauge" for name in ["ready", "load_failed"]},
+    **{
+        f"despina_{n}": "gauge"
+        for n in ["info", "ready", "uptime_seconds", "repository_poll_failed"]
+    },
+}
 ALL_KINDS = ["--metrics-config=summary_latencies=true", "--metrics-config=histogram_latencies=true"]
 POLL = ["--model-control-mode=poll", "--repository-poll-secs=1"]
 
@@ -36,8 +47,9 @@ def buckets(bounds, family=HISTOGRAM):
 
 def test_the_default_families_and_their_labels(server):
     scrape = Scrape(server)
-    counters, gauges = COUNTS + DURATIONS, GAUGES + CPU
-    assert scrape.kinds == dict.fromkeys(counters, "counter") | dict.fromkeys(gauges, "gauge")
+    counters, gauges = [*COUNTS, *DURATIONS, "process_cpu_seconds"], GAUGES + CPU
+    kinds = dict.fromkeys(gauges, "gauge") | dict.fromkeys(counters, "counter") | OWN
+    assert scrape.kinds == kinds
     assert "_total{" not in scrape.text
     versions = scrape.all("nv_inference_count", model="add_sub")
     assert [s.labels for s in versions] == [{"model": "add_sub", "version": v} for v in "12"]
@@ -62,7 +74,7 @@ def test_the_cpus_are_read_anew_after_the_interval_or_not_at_all(despina_bin, tm
         # The scraping itself keeps a CPU busy.
         wait_until(lambda: Scrape(server).value("nv_cpu_utilization") not in (0, first))
     with serve(despina_bin, "--model-repository", tmp_path, "--allow-cpu-metrics=0") as server:
-        assert set(Scrape(server).kinds) == {*COUNTS, *DURATIONS, *GAUGES}
+        assert set(Scrape(server).kinds) == {*OWN, *COUNTS, *DURATIONS, *GAUGES}
 
 
 def test_without_latency_counters_requests_are_still_counted(despina_bin, tmp_path):
@@ -73,7 +85,7 @@ def test_without_latency_counters_requests_are_still_counted(despina_bin, tmp_pa
         for _ in range(10):
             server.infer("grpc", "m", FEEDS)
         scrape = Scrape(server)
-    assert set(scrape.kinds) == {*COUNTS, *SUMMARIES, *GAUGES, *CPU}
+    assert set(scrape.kinds) == {*OWN, *COUNTS, *SUMMARIES, *GAUGES, *CPU}
     for name in ["request_success", "count", "exec_count", "request_summary_us_count"]:
         assert scrape.value(f"nv_inference_{name}") == 10
 
@@ -162,9 +174,12 @@ def test_names_and_tags_stay_text(despina_bin, tmp_path):
     add_identity(tmp_path, name, tags)
     with serve(despina_bin, "--model-repository", tmp_path, *ALL_KINDS) as server:
         scrape = Scrape(server)
-    assert set(scrape.kinds) == {*COUNTS, *DURATIONS, *SUMMARIES, HISTOGRAM, *GAUGES, *CPU}
+    assert set(scrape.kinds) == {*OWN, *COUNTS, *DURATIONS, *SUMMARIES, HISTOGRAM, *GAUGES, *CPU}
     expected = {"model": name, "version": "1", "_team": 'a"b\\c\nd', "_model": "x"}
-    assert all(expected.items() <= s.labels.items() for s in scrape.samples if s.labels)
+    assert scrape.value("despina_model_load_failed", model=name) == 0
+    unversioned = {"despina_info", "despina_denials", "despina_model_load_failed"}
+    labelled = [s.labels for s in scrape.samples if s.labels and s.name not in unversioned]
+    assert all(expected.items() <= labels.items() for labels in labelled)
 
 
 def test_namespaces_tell_models_of_one_name_apart(despina_bin, tmp_path):
@@ -228,3 +243,20 @@ def test_series_outlast_a_reload_and_go_with_the_model(despina_bin, tmp_path):
         wait_until(
             lambda: {s.labels.get("model") for s in Scrape(server).samples} == {"other", None}
         )
+
+
+def test_the_latency_histograms_agree_with_the_counters(despina_bin, tmp_path):
+    add_identity(tmp_path, "m", delay_ms=30)
+    with serve(despina_bin, "--model-repository", tmp_path) as server:
+        for door in ["http", "grpc", "json"]:
+            server.infer(door, "m", FEEDS)
+        scrape = Scrape(server)
+    for phase in ["request", "queue"]:
+        microseconds = scrape.value(f"nv_inference_{phase}_duration_us")
+        assert scrape.value(f"despina_{phase}_seconds_sum") * 1e6 == pytest.approx(
+            microseconds, abs=2
+        )
+        counts = [sample.value for sample in scrape.all(f"despina_{phase}_seconds_bucket")]
+        assert counts == sorted(counts)
+        assert counts[-1] == scrape.value(f"despina_{phase}_seconds_count") == 3
+    assert scrape.value("despina_request_seconds_bucket", le="0.025") == 0

@@ -1,15 +1,16 @@
-"""Clients that stall are given up. Those that are slow, idle or waiting are not."""
+"""Clients that stall or trickle are given up. Those that are slow, idle or waiting are not."""
 
 import contextlib
 import http.client
 import json
+import select
 import time
 
 import numpy as np
 import pytest
 from python_models import serve_python
-from raw_clients import DATA, END_STREAM, GOAWAY, Http2, connect
-from serving_harness import ECHO, PATIENCE, add_model, json_input, serve
+from raw_clients import DATA, END_STREAM, GOAWAY, Http2, connect, connections
+from serving_harness import ECHO, PATIENCE, add_model, json_input, serve, wait_until
 from wire_models import framed, request
 
 TIMEOUT = 2
@@ -39,6 +40,10 @@ def impatient(despina_bin, wire_repository):
 def held():
     with contextlib.ExitStack() as stack:
         yield stack.enter_context
+
+
+def head_for(length):
+    return HEAD.replace(b": %d" % len(BODY), b": %d" % length)
 
 
 def status(connection):
@@ -97,9 +102,10 @@ def test_slow_idle_and_waiting_clients_are_kept(impatient, held, notes):
     gated = json.dumps({"x": notes.key}).encode()
     head = b"POST /v2/models/gate/generate HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(gated)
     waiting.sendall(head + gated)
-    for byte in HEAD + BODY:
-        slow.sendall(bytes([byte]))
-        time.sleep(2 * TIMEOUT / len(HEAD + BODY))
+    padded = head_for(20_000) + BODY.ljust(20_000)
+    for start in range(0, len(padded), 200):
+        slow.sendall(padded[start : start + 200])
+        time.sleep(2 * TIMEOUT / 100)
     notes.open_gate()
     for connection in [slow, waiting]:
         assert status(connection) == 200
@@ -115,3 +121,38 @@ def test_stalled_connections_do_not_delay_a_stop(despina_bin, tmp_path, held):
         stall_over_http(server, held)
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize(("start", "statuses"), [(HEAD[:-2] + b"X: ", []), (head_for(9999), [408])])
+def test_a_trickle_is_a_stall(impatient, held, start, statuses):
+    connection, deadline = held(connect(impatient.http)), time.monotonic() + PATIENCE
+    connection.sendall(start)
+    while not select.select([connection], [], [], TIMEOUT / 10)[0]:
+        assert time.monotonic() < deadline
+        connection.sendall(b"1")
+    with contextlib.suppress(ConnectionResetError):  # Its last byte may have crossed the goodbye.
+        assert last_statuses(connection) == statuses
+
+
+def test_a_client_that_reads_no_reply_is_dropped(despina_bin, tmp_path, held):
+    ones = "g (int64[1] x) => (float[N] y) { y = ConstantOfShape(x) }"
+    add_model(tmp_path, "ones", ones)
+    with serve(despina_bin, "--model-repository", tmp_path, "--stall-timeout-secs=1") as server:
+        x = np.int64([16 << 20])
+        head = "POST /v2/models/ones/infer HTTP/1.1\r\nInference-Header-Content-Length: 0\r\n"
+        held(connect(server.http)).sendall(
+            f"{head}Content-Length: 8\r\n\r\n".encode() + x.tobytes()
+        )
+        # Its socket has room for this reply, but HTTP/2's window has not.
+        client = held(Http2(server.grpc))
+        client.call(1)
+        client.send(DATA, END_STREAM, 1, framed(request("ones", np.int64([30_000]))))
+        wait_until(lambda: server.metric("request_success", "ones") == 2)
+        wait_until(lambda: connections(server) == 0)
+
+
+def test_an_idle_connection_is_closed_in_the_end(despina_bin, tmp_path, held):
+    with serve(despina_bin, add_model(tmp_path, "echo", ECHO), "--idle-timeout-secs=1") as server:
+        connection = held(connect(server.http))
+        connection.sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
+        assert last_statuses(connection) == [200]

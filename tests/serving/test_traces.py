@@ -254,7 +254,7 @@ def test_a_file_that_cannot_be_written_is_logged_once_and_fails_no_request(traci
     ("settings", "warning"),
     [
         (["triton,file="], "nothing is traced without"),
-        (["mode=opentelemetry", "opentelemetry,url=unused"], "mode=opentelemetry has no effect"),
+        (["mode=opentelemetry", "rate=0"], "the trace file has no effect"),
     ],
 )
 def test_tracing_that_cannot_happen_is_warned_of(tracing, file, settings, warning):

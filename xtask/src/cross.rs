@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, iter};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, cargo, command, target_folder};
+use crate::shell::{Run, cargo, command, conda_environment, path_with, target_folder};
 
 const LINUX: &str = "aarch64-unknown-linux-gnu";
 const APPLE: &str = "aarch64-apple-darwin";
@@ -52,14 +51,10 @@ fn conda_rust() -> Result<PathBuf> {
     let prefix = target_folder()?.join("cross/toolchain");
     if ![LINUX, APPLE].iter().all(|target| prefix.join("lib/rustlib").join(target).is_dir()) {
         let packages = ["rust".into(), format!("rust-std-{LINUX}"), format!("rust-std-{APPLE}")];
-        command("micromamba")
-            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-            .arg(&prefix)
-            .args(packages.map(|name| format!("{name}={}", env!("CARGO_PKG_RUST_VERSION"))))
-            .run()
-            .with_context(|| {
-                format!("run `rustup target add {LINUX} {APPLE}`, or install micromamba")
-            })?;
+        let packages = packages.map(|name| format!("{name}={}", env!("CARGO_PKG_RUST_VERSION")));
+        conda_environment(&prefix, packages).with_context(|| {
+            format!("run `rustup target add {LINUX} {APPLE}`, or install micromamba")
+        })?;
     }
     Ok(prefix.join("bin"))
 }
@@ -67,11 +62,7 @@ fn conda_rust() -> Result<PathBuf> {
 fn engine_cargo(toolchain: Option<&Path>, subcommand: &str, target: &str) -> Result<Command> {
     let mut cargo = cargo(subcommand);
     if let Some(bin) = toolchain {
-        let path = env::var_os("PATH").unwrap_or_default();
-        cargo.env(
-            "PATH",
-            env::join_paths(iter::once(bin.to_owned()).chain(env::split_paths(&path)))?,
-        );
+        cargo.env("PATH", path_with([bin.to_owned()])?);
         // The outer Cargo points this at the libraries of its own compiler.
         cargo.env_remove("LD_LIBRARY_PATH");
     }

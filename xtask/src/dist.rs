@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, cargo, target_folder};
+use crate::shell::{Run, cargo, command, target_folder};
 
 /// Folders of the checkout, and where each goes.
 const COPIED: [(&str, &str); 6] = [
@@ -25,7 +25,10 @@ pub fn release() -> Result<PathBuf> {
     let packages = ["cli", "ascendcl", "trtserver"].map(|name| format!("--package=despina-{name}"));
     cargo("build").arg("--release").args(packages).run()?;
     let target = target_folder()?;
-    assemble(&target.join("release"), target.join("dist"))
+    let root = assemble(&target.join("release"), target.join("dist"))?;
+    // The one in target/release keeps its symbols, for profiles and backtraces.
+    command("strip").arg(root.join("bin/despina")).run()?;
+    Ok(root)
 }
 
 pub fn dev() -> Result<PathBuf> {
@@ -50,7 +53,7 @@ fn assemble(built: &Path, root: PathBuf) -> Result<PathBuf> {
     Ok(root)
 }
 
-fn remove(folder: &Path) -> Result<()> {
+pub fn remove(folder: &Path) -> Result<()> {
     if folder.exists() {
         fs::remove_dir_all(folder)?;
     }
@@ -66,6 +69,7 @@ fn fill(built: &Path, root: &Path) -> Result<()> {
     for (source, target) in COPIED {
         copy_folder(Path::new(source), &root.join(target))?;
     }
+    fs::copy("LICENSE", root.join("LICENSE"))?;
     let library = format!("libascendcl{DLL_SUFFIX}");
     link("bin/atc", "despina")?;
     link("bin/tritonserver", "despina")?;

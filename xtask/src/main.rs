@@ -2,6 +2,9 @@
 
 mod cross;
 mod dist;
+mod fleet;
+mod fuzz;
+mod packages;
 mod python;
 mod shell;
 
@@ -11,7 +14,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, bail};
 
 use crate::python::Environment;
-use crate::shell::{Run, cargo};
+use crate::shell::{Run, cargo, path_with};
 
 const USAGE: &str = "\
 Usage: cargo xtask <TASK>
@@ -22,7 +25,13 @@ Tasks:
   mindspore [ARGS] Test the silent check on MindSpore, in an environment of its own
   refusals         Take ONNX's cases that now pass off tests/engine/refused_cases.txt
   lint             Run rustfmt, clippy, ruff and mypy
-  dist [--dev]     Build the install tree in target/dist, or an unoptimised one in target/debug/dist
+  dist             Build the install tree in target/dist, and a tarball and a wheel in target/packages
+  dist --tree      Build only the tree; with --dev instead, an unoptimised one in target/debug/dist
+  fleet [ARGS]     Test replicas, buckets and deploy/ with a real proxy, S3 server, Kubernetes API
+                   server and Prometheus, passing ARGS to pytest
+  soak [ARGS]      Serve mixed traffic for 20 minutes, or --minutes N, and watch for leaks
+  fuzz [--minutes N] [TARGET...]
+                   Fuzz each parser, or those named, for ten minutes
   cross [ARGS]     Run the engine's tests for 64-bit Arm under qemu-user, passing ARGS to
                    cargo test, and check that it compiles for Apple silicon
 
@@ -46,7 +55,13 @@ fn run(arguments: &[String]) -> Result<()> {
         ["mindspore", ref rest @ ..] => mindspore(rest),
         ["refusals"] => refusals(),
         ["lint"] => lint(),
-        ["dist"] => dist::release().map(|root| println!("{}", root.display())),
+        ["dist"] => {
+            packages::pack(&dist::release()?).map(|folder| println!("{}", folder.display()))
+        }
+        ["dist", "--tree"] => dist::release().map(|root| println!("{}", root.display())),
+        ["fleet", ref rest @ ..] => fleet(rest),
+        ["soak", ref rest @ ..] => soak(rest),
+        ["fuzz", ref rest @ ..] => fuzz::run(rest),
         ["dist", "--dev"] => dist::dev().map(|root| println!("{}", root.display())),
         ["cross", ref rest @ ..] => cross::run(rest),
         [] | ["help" | "--help" | "-h"] => {
@@ -59,7 +74,25 @@ fn run(arguments: &[String]) -> Result<()> {
 
 fn test() -> Result<()> {
     cargo("test").args(["--workspace", "--exclude", "despina-python"]).run()?;
-    pytest(&[])?.run()
+    // By file, since the tests of one share their servers and compiled programs.
+    pytest(&["--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile"])?.run()
+}
+
+fn fleet(arguments: &[&str]) -> Result<()> {
+    let (programs, dist) = (fleet::install()?, dist::dev()?);
+    Environment::prepare()?
+        .tool("pytest")
+        .args(["tests/fleet", "--override-ini=python_files=check_*.py"])
+        .args(arguments)
+        .env("PATH", path_with(programs)?)
+        .env("DESPINA_DIST", dist)
+        .run()
+}
+
+fn soak(arguments: &[&str]) -> Result<()> {
+    let program = dist::release()?.join("bin/despina");
+    let mut bench = Environment::prepare()?.script("bench/serving.py");
+    bench.args(["soak", "--despina"]).arg(program).args(arguments).run()
 }
 
 fn mindspore(arguments: &[&str]) -> Result<()> {

@@ -1,12 +1,15 @@
 //! The virtual environment that holds the Python clients, the linters and our own package.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, command, target_folder};
+use crate::dist::remove;
+use crate::packages::only_entry;
+use crate::shell::{Run, command, path_with, target_folder};
 
 pub struct Environment {
     folder: PathBuf,
@@ -20,6 +23,10 @@ impl Environment {
     /// MindSpore's pins of NumPy and protobuf clash with those of the other clients.
     pub fn for_mindspore() -> Result<Self> {
         Self::named("venv-mindspore", "tests/training/requirements-mindspore.txt")
+    }
+
+    pub fn for_packaging() -> Result<Self> {
+        Self::named("venv-packaging", "xtask/requirements-packaging.txt")
     }
 
     /// Makes the environment anew when the requirements or the checkout's place have changed.
@@ -51,20 +58,32 @@ impl Environment {
         python
     }
 
+    pub fn script(&self, path: &str) -> Command {
+        let mut python = command(self.folder.join("bin/python"));
+        python.arg(path);
+        python
+    }
+
+    /// `PATH`, with the environment's own programs.
+    pub fn path(&self) -> Result<OsString> {
+        path_with([self.folder.join("bin")])
+    }
+
+    pub fn build_wheel(&self, profile: &str, folder: &Path) -> Result<()> {
+        remove(folder)?;
+        self.tool("maturin")
+            .args(["build", "--profile", profile, "--compatibility", "linux", "--out"])
+            .arg(folder)
+            .run()
+    }
+
     /// Installs a debug build as a wheel, so that the tests see what is really packaged.
     pub fn install_package(&self) -> Result<()> {
         let wheels = self.folder.join("wheels");
-        if wheels.exists() {
-            fs::remove_dir_all(&wheels)?;
-        }
-        self.tool("maturin")
-            .args(["build", "--profile", "dev", "--compatibility", "linux", "--out"])
-            .arg(&wheels)
-            .run()?;
-        let wheel = wheels.read_dir()?.next().context("maturin built no wheel")??.path();
+        self.build_wheel("dev", &wheels)?;
         self.tool("pip")
             .args(["install", "--quiet", "--force-reinstall", "--no-deps"])
-            .arg(wheel)
+            .arg(only_entry(&wheels)?)
             .run()
     }
 }

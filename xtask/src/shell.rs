@@ -1,6 +1,7 @@
 //! Starting programs, and the folders that they work in.
 
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
@@ -35,6 +36,23 @@ pub fn cargo(subcommand: &str) -> Command {
     let mut cargo = command("cargo");
     cargo.arg(subcommand);
     cargo
+}
+
+/// A value for `PATH` with `folders` first.
+pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(folders.into_iter().chain(env::split_paths(&path)))?)
+}
+
+pub fn conda_environment(
+    prefix: &Path,
+    packages: impl IntoIterator<Item: AsRef<OsStr>>,
+) -> Result<()> {
+    command("micromamba")
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(packages)
+        .run()
 }
 
 pub trait Run {

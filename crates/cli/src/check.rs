@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use despina_serving::check::{self, Comparison, Difference, Finding, Loadable, Reference};
-use despina_serving::{Quoted, Source, logging};
+use despina_serving::{Quoted, logging};
 
-use crate::serve::ModelArgs;
+use crate::serve::{ModelArgs, Origin};
 use crate::terminal::{self, printable};
 
 pub const DIFFERS: u8 = 3;
@@ -24,7 +24,7 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Args {
-    /// A folder laid out as REPOSITORY/NAME/1/model.onnx. Its Python models are started
+    /// A folder or a bucket, laid out as REPOSITORY/NAME/1/model.onnx. Its Python models are started
     #[arg(value_name = "REPOSITORY", required = true)]
     repositories: Vec<PathBuf>,
 
@@ -57,7 +57,8 @@ pub fn share(text: &str) -> Result<f64> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     logging::install();
-    let mut settings = args.models.settings(Source::Repositories(args.repositories.clone()))?;
+    let origin = Origin::repositories(&args.repositories)?;
+    let mut settings = origin.settings(&args.models)?;
     settings.startup_models = Vec::from_iter(BTreeSet::from_iter(args.load_model.iter().cloned()));
     if !args.verbose {
         // From here on, the report says what the log would.

@@ -89,7 +89,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Compare(args) => return compare::run(&args),
         Command::Inject(args) => return inject::run(&args),
         Command::Selftest(args) => return selftest::run(&args),
-        Command::Serve(args) => return serve::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Serve(args) => return serve::run(*args),
         Command::Check(args) => return check::run(&args),
     };
     terminal::print(&report).map(|()| ExitCode::SUCCESS)

@@ -31,6 +31,7 @@
 
 #![warn(missing_docs)]
 
+mod capacity;
 mod ctc;
 mod dump;
 mod model;
@@ -53,6 +54,8 @@ pub use despina_tensor::{
     ALIGNMENT, Buffer, Container, DType, Datum, DatumView, Element, Error, ErrorKind, Result,
     StridedView, Tensor, TensorView, npy,
 };
+#[doc(hidden)]
+pub use despina_tensor::{allocator, budget};
 pub use dump::{Dump, DumpLabel};
 pub use model::{Model, Plan};
 pub use options::{Options, Precision, parse_size};

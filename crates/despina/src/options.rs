@@ -9,7 +9,8 @@ use despina_integrity::{Check, Journal};
 use despina_ops::Host;
 use despina_runtime::{host, variable};
 use despina_tensor::{Error, Result, bail, error};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::capacity;
 
 /// The type in which products are computed. It parses from, and displays as, `f32` or `bf16`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -170,6 +171,13 @@ impl Options {
         self.machine().map(|machine| (machine.host.threads, machine.memory_limit))
     }
 
+    /// Three quarters of the memory that the machine or the container has. Without `/proc`, only
+    /// the allocator can refuse.
+    #[doc(hidden)]
+    pub fn memory_share() -> usize {
+        capacity::memory().and_then(|total| (total / 4 * 3).try_into().ok()).unwrap_or(usize::MAX)
+    }
+
     /// The check, with the default worked out.
     pub fn level(&self) -> Result<Check> {
         self.check
@@ -188,7 +196,7 @@ impl Options {
         host.arithmetic.strassen = self.strassen.unwrap_or(host.arithmetic.strassen);
         let memory_limit = match self.memory_limit {
             None => {
-                variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(default_memory_limit)
+                variable("DESPINA_MEMORY_LIMIT", parse_size)?.unwrap_or_else(Self::memory_share)
             }
             Some(bytes) => bytes,
         };
@@ -199,16 +207,4 @@ impl Options {
 pub(crate) struct Machine {
     pub host: Host,
     pub memory_limit: usize,
-}
-
-fn default_memory_limit() -> usize {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    // Without `/proc` the total reads as zero, and then only the allocator can refuse.
-    if system.total_memory() == 0 {
-        return usize::MAX;
-    }
-    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    usize::try_from(total / 4 * 3).unwrap_or(usize::MAX)
 }

@@ -135,6 +135,13 @@ impl Session {
         }
     }
 
+    /// Frees the work memory that is kept for the next runs.
+    #[doc(hidden)]
+    pub fn drop_idle_memory(&self) {
+        self.work.drop_idle();
+        self.stepwise.drop_idle();
+    }
+
     /// Calls `run` with the weights: once, or under a check until its answer is sound. An observer
     /// sees only the first time.
     fn checked<T>(

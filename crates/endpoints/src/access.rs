@@ -1,10 +1,15 @@
 //! Who may call what. Both protocols ask here before they read a request's body.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
-use despina_serving::{Error, Quoted, Result, failure, require};
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use despina_serving::{Error, Quoted, Result, Server, failure, metrics, require};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use subtle::ConstantTimeEq;
+
+use crate::keys::Keys;
+
+pub(crate) const NO_KEY: &str = "this needs a valid API key, sent as 'Authorization: Bearer KEY'";
 
 /// A group of routes and methods that is restricted as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +47,7 @@ pub struct Restriction {
 
 /// The rules of one port.
 pub(crate) struct Access {
+    keys: Option<Arc<Keys>>,
     restrictions: Vec<Restriction>,
 }
 
@@ -55,6 +61,7 @@ pub(crate) struct Caller<'a> {
 
 /// Why a caller is turned away. Each protocol has its own status for each kind.
 pub(crate) enum Denial {
+    Unauthenticated,
     /// The header that it lacks.
     Restricted(HeaderName),
     Crowded(String),
@@ -62,7 +69,11 @@ pub(crate) enum Denial {
 
 impl Access {
     /// Each restriction's header is its key after `prefix`.
-    pub fn new(restrictions: &[Restriction], prefix: &str) -> Result<Self> {
+    pub fn new(
+        keys: Option<Arc<Keys>>,
+        restrictions: &[Restriction],
+        prefix: &str,
+    ) -> Result<Self> {
         for (name, api) in NAMES {
             let count = restrictions.iter().filter(|rule| rule.apis.contains(&api)).count();
             require!(count <= 1, "the API '{name}' is in {count} restrictions, but may be in one");
@@ -72,10 +83,31 @@ impl Access {
                 .map_err(|error| failure!(InvalidArgument, "{error}"))?;
             Ok(Restriction { key, ..rule.clone() })
         };
-        Ok(Self { restrictions: restrictions.iter().map(prefixed).collect::<Result<_>>()? })
+        Ok(Self { keys, restrictions: restrictions.iter().map(prefixed).collect::<Result<_>>()? })
     }
 
-    pub fn check(&self, api: Api, caller: Caller<'_>) -> Result<(), Denial> {
+    /// With no `api`, the route is unknown, which only a caller with a key gets to hear.
+    pub fn check(
+        &self,
+        server: &Server,
+        api: Option<Api>,
+        caller: Caller<'_>,
+    ) -> Result<(), Denial> {
+        self.judge(api, caller).inspect_err(|denial| {
+            server.count_denial(match denial {
+                Denial::Unauthenticated => metrics::Denial::Key,
+                Denial::Restricted(_) => metrics::Denial::Restriction,
+                Denial::Crowded(_) => metrics::Denial::Connections,
+            });
+        })
+    }
+
+    fn judge(&self, api: Option<Api>, caller: Caller<'_>) -> Result<(), Denial> {
+        let keys = self.keys.as_ref().filter(|_| api != Some(Api::Health));
+        if keys.is_some_and(|keys| !keys.admit(caller.headers)) {
+            return Err(Denial::Unauthenticated);
+        }
+        let Some(api) = api else { return Ok(()) };
         if let Some(rule) = self.restrictions.iter().find(|rule| rule.apis.contains(&api)) {
             let given = caller.headers.get(&rule.key).map_or(&[][..], HeaderValue::as_bytes);
             if !bool::from(given.ct_eq(rule.secret.as_bytes())) {
@@ -93,7 +125,8 @@ impl Access {
 
     /// Whether `header` carries a secret.
     pub fn is_credential(&self, header: &HeaderName) -> bool {
-        self.restrictions.iter().any(|rule| rule.key == header)
+        (self.keys.is_some() && header == AUTHORIZATION)
+            || self.restrictions.iter().any(|rule| rule.key == header)
     }
 }
 
@@ -109,7 +142,7 @@ impl FromStr for Restriction {
             .map_err(|_| failure!(InvalidArgument, "no header can carry the value after ="))?;
         secret.set_sensitive(true);
         let key = HeaderName::from_str(key)
-            .map_err(|_| failure!(InvalidArgument, "{} is no name for a header", Quoted(key)))?;
+            .map_err(|_| failure!(InvalidArgument, "no header can have the name before ="))?;
         Ok(Self { apis: apis.split(',').map(Api::named).collect::<Result<_>>()?, key, secret })
     }
 }

@@ -10,8 +10,6 @@ use crate::shared_memory::SharedMemory;
 
 /// Such requests are decoded in place, into many times their size.
 const MAX_SIZE_WITHOUT_DATA: usize = 1 << 20;
-/// Deflate packs at most so many bytes into one.
-pub(crate) const MAX_INFLATION: usize = 1032;
 
 pub(crate) struct Door {
     pub server: Arc<Server>,

@@ -1,9 +1,10 @@
-//! Passes a request's headers on to its model, as parameters.
+//! Passes a request's headers on: to its model as parameters, and to its trace.
 
 use std::str::FromStr;
 
+use despina_serving::trace::TraceContext;
 use despina_serving::{Parameter, Result, require};
-use hyper::HeaderMap;
+use hyper::header::{HeaderMap, HeaderName};
 use regex::{Regex, RegexBuilder};
 
 use crate::door::Door;
@@ -19,6 +20,21 @@ const RESERVED: [&str; 7] = [
     "binary_data_output",
 ];
 
+static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+
+/// What a request's headers add to it.
+#[derive(Clone)]
+pub(crate) struct Forwarded {
+    pub parameters: Vec<(String, Parameter)>,
+    pub trace_context: Option<TraceContext>,
+}
+
+pub(crate) fn trace_context(headers: &HeaderMap) -> Option<TraceContext> {
+    let traceparent = headers.get(&TRACEPARENT)?.to_str().ok()?.to_owned();
+    let states = headers.get_all("tracestate").iter().filter_map(|value| value.to_str().ok());
+    Some(TraceContext { traceparent, tracestate: Vec::from_iter(states).join(",") })
+}
+
 /// A regular expression that is sought anywhere in a header's name, in either case.
 #[derive(Clone, Debug)]
 pub struct HeaderPattern(Regex);
@@ -32,8 +48,15 @@ impl FromStr for HeaderPattern {
 }
 
 impl Door {
-    /// The headers that the pattern chooses, but for those that open a restricted API.
-    pub fn forwarded(&self, headers: &HeaderMap) -> Result<Vec<(String, Parameter)>> {
+    pub fn forwarded(&self, headers: &HeaderMap) -> Result<Forwarded> {
+        Ok(Forwarded {
+            parameters: self.parameters(headers)?,
+            trace_context: trace_context(headers),
+        })
+    }
+
+    /// The headers that the pattern chooses, but for those that carry a secret.
+    fn parameters(&self, headers: &HeaderMap) -> Result<Vec<(String, Parameter)>> {
         let Some(HeaderPattern(pattern)) = &self.forwarded_headers else { return Ok(Vec::new()) };
         let mut parameters = Vec::new();
         for (header, value) in headers {

@@ -1,27 +1,26 @@
 //! Binds the ports, serves on them, and drains on a signal.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZero;
 use std::sync::Arc;
-use std::time::Duration;
 
 use despina_serving::Server;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::access::Access;
-use crate::connection::Transport;
+use crate::connection::{Ending, Transport};
 use crate::door::Door;
 use crate::grpc::{self, Grpc};
 use crate::http::{self, Http, Metrics};
+use crate::keys::Keys;
 use crate::port::{MAX_REFUSALS, Port};
 use crate::shared_memory::{MAX_REGIONS, SharedMemory};
-use crate::{Address, Settings, repository};
+use crate::{Address, HttpSettings, Settings, repository};
 
 /// These threads only move bytes; the cores belong to the models.
 const MAX_NETWORK_THREADS: usize = 8;
@@ -30,7 +29,7 @@ const SPARE_FILES: usize = 256;
 
 /// Bound ports, which refuse connections as yet.
 pub struct Listeners {
-    http: Option<(Port, Access)>,
+    http: Option<(Port, Access, Transport)>,
     grpc: Option<(Port, Access, Transport)>,
     metrics: Option<Port>,
     settings: Settings,
@@ -69,14 +68,18 @@ impl Listeners {
             })
         };
         let Settings { http, grpc, metrics, .. } = &settings;
-        let http_access = Access::new(&http.restrictions, "").map_err(io::Error::other)?;
-        let grpc_access =
-            Access::new(&grpc.restrictions, grpc::KEY_PREFIX).map_err(io::Error::other)?;
-        let http = bind("http", &http.address, http.reuse_port)?.map(|port| (port, http_access));
+        let keys = settings.api_keys.as_deref().map(Keys::follow).transpose()?.map(Arc::new);
+        let access = |restrictions, prefix| {
+            Access::new(keys.clone(), restrictions, prefix).map_err(io::Error::other)
+        };
+        let http_access = access(&http.restrictions, "")?;
+        let grpc_access = access(&grpc.restrictions, grpc::KEY_PREFIX)?;
+        let http = match bind("http", &http.address, http.reuse_port)? {
+            Some(port) => Some((port, http_access, Transport::for_http(&settings)?)),
+            None => None,
+        };
         let grpc = match bind("grpc", &grpc.address, grpc.reuse_port)? {
-            Some(port) => {
-                Some((port, grpc_access, Transport::for_grpc(grpc, settings.stall_timeout)?))
-            }
+            Some(port) => Some((port, grpc_access, Transport::for_grpc(&settings)?)),
             None => None,
         };
         let metrics = bind("metrics", metrics, false)?;
@@ -86,13 +89,31 @@ impl Listeners {
     /// A shell command that gets an answer from one of `server`'s models, which is run to be sure.
     /// It is empty if there is no HTTP port.
     pub fn example_command(&self, server: &Server) -> String {
-        let Some((port, _)) = &self.http else { return String::new() };
+        let Some((port, ..)) = &self.http else { return String::new() };
         let mut address = port.address;
         if address.ip().is_unspecified() {
             let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
             address.set_ip(if address.is_ipv4() { v4 } else { v6 });
         }
-        http::example_command(server, address, self.settings.http.max_input_size)
+        let HttpSettings { tls, max_input_size, .. } = &self.settings.http;
+        let is_mutual = tls.as_ref().is_some_and(|tls| tls.client_authorities.is_some());
+        let options = [
+            (true, "curl"),
+            (tls.is_some(), r#" --cacert "$CA_FILE""#),
+            (is_mutual, r#" --cert "$CERT_FILE" --key "$KEY_FILE""#),
+            (self.settings.api_keys.is_some(), r#" -H "Authorization: Bearer $API_KEY""#),
+        ];
+        let target = http::Target {
+            origin: format!("{}://{address}", if tls.is_some() { "https" } else { "http" }),
+            program: options.iter().filter(|option| option.0).map(|option| option.1).collect(),
+            max_input_size: *max_input_size,
+        };
+        http::example_command(server, &target)
+    }
+
+    /// Of the HTTP port and the gRPC port.
+    pub fn addresses(&self) -> [Option<SocketAddr>; 2] {
+        [&self.http, &self.grpc].map(|door| door.as_ref().map(|(port, ..)| port.address))
     }
 
     /// Answers requests until SIGTERM or SIGINT, and then lets the accepted ones finish.
@@ -115,37 +136,37 @@ impl Listeners {
         };
         let outcome = runtime.block_on(async {
             let mut signals = Signals::catch()?;
-            let (closing, mut ports, mut open) = (CancellationToken::new(), JoinSet::new(), vec![]);
-            let plain = || Transport::plain(settings.stall_timeout);
-            if let Some((port, access)) = http {
+            let (ending, mut ports, mut open) = (Ending::default(), JoinSet::new(), vec![]);
+            if let Some((port, access, transport)) = http {
                 open.push(format!("HTTP on {}", port.address));
                 let own = &settings.http;
                 let http = Http(door(access, &own.forwarded_headers, own.max_input_size));
                 let _context = http_runtime.enter();
-                ports.spawn(port.listen()?.serve(http, plain(), limit, closing.clone()));
+                ports.spawn(port.listen()?.serve(http, transport, limit, ending.child()));
             }
             if let Some((port, access, transport)) = grpc {
                 open.push(format!("gRPC on {}", port.address));
                 let own = &settings.grpc;
                 let door = door(access, &own.forwarded_headers, own.max_input_size);
-                let grpc = Grpc::new(door, own.compresses_replies, closing.clone());
-                ports.spawn(port.listen()?.serve(grpc, transport, limit, closing.clone()));
+                let grpc = Grpc::new(door, own.compresses_replies, ending.closing.clone());
+                ports.spawn(port.listen()?.serve(grpc, transport, limit, ending.child()));
             }
             if let Some(port) = metrics {
                 open.push(format!("metrics on {}", port.address));
                 let (metrics, limit) = (Metrics(server.clone()), Metrics::MAX_CONNECTIONS);
-                ports.spawn(port.listen()?.serve(metrics, plain(), limit, closing.clone()));
+                let transport = Transport::plain(&settings);
+                ports.spawn(port.listen()?.serve(metrics, transport, limit, ending.child()));
             }
             log::info!("listening: {}", open.join(", "));
             announce();
 
             tokio::select! {
-                () = signals.next() => log::info!("stopping; accepted requests will finish"),
+                () = signals.next() => {}
                 Some(ended) = ports.join_next() => return Ok(ended?),
             }
             tokio::select! {
                 () = signals.next() => Err(io::Error::other("stopped early by a second signal")),
-                outcome = drain(server.clone(), closing, ports, settings.exit_timeout) => outcome,
+                outcome = drain(server.clone(), ending, ports, &settings) => outcome,
             }
         });
         // Dropping the runtime would wait for a run that has outlasted the timeout.
@@ -178,10 +199,17 @@ fn share_files(wanted: usize, ports: usize, regions: usize) -> (usize, usize) {
 /// The ports stay open while the models finish, so that late callers are told why they are refused.
 async fn drain(
     server: Arc<Server>,
-    closing: CancellationToken,
+    Ending { leaving, closing }: Ending,
     ports: JoinSet<()>,
-    timeout: Duration,
+    &Settings { exit_delay, exit_timeout: timeout, .. }: &Settings,
 ) -> io::Result<()> {
+    if !exit_delay.is_zero() {
+        server.begin_leaving();
+        leaving.cancel();
+        log::info!("no longer ready; new requests are taken for {exit_delay:?} more");
+        sleep(exit_delay).await;
+    }
+    log::info!("stopping; accepted requests will finish");
     let deadline = Instant::now() + timeout;
     spawn_blocking(move || server.stop(timeout)).await?.map_err(io::Error::other)?;
     closing.cancel();

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use despina::DType;
-use despina_serving::{Model, NamedTensor, Parameter, Quoted, Request, Response, Result};
+use despina_serving::{Model, NamedTensor, Quoted, Request, Response, Result};
 use despina_serving::{datatype, failure, require};
 
 use crate::call;
 use crate::delivery::{Delivery, Treatment};
+use crate::forwarding::Forwarded;
 use crate::parameters::Parameters;
 use crate::shared_memory::{SharedMemory, Window};
 use crate::stamps::Arrival;
@@ -27,8 +28,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// `forwarded` is the parameters that come from headers.
-    pub fn new(model: Arc<Model>, id: String, forwarded: Vec<(String, Parameter)>) -> Self {
+    pub fn new(model: Arc<Model>, id: String, forwarded: Forwarded) -> Self {
         let delivery = Delivery {
             model_name: model.name().into(),
             model_version: model.version(),
@@ -36,8 +36,9 @@ impl Order {
             treatments: BTreeMap::new(),
             _departure: None,
         };
+        let Forwarded { parameters, trace_context } = forwarded;
         let request =
-            Request { id, parameters: forwarded, may_run_inline: true, ..Request::default() };
+            Request { id, parameters, trace_context, may_run_inline: true, ..Request::default() };
         Self { model, request, delivery, arrival: None, unread: Vec::new() }
     }
 

@@ -10,10 +10,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use crate::Address;
-use crate::connection::{Protocol, Transport};
+use crate::connection::{Ending, Protocol, Transport};
 
 /// Connections that may wait to be accepted.
 const BACKLOG: u32 = 4096;
@@ -63,13 +62,13 @@ impl Port {
 }
 
 impl OpenPort {
-    /// Answers until `closing`, and returns once the connections have ended too.
+    /// Answers until it is closing, and returns once the connections have ended too.
     pub async fn serve(
         self,
         protocol: impl Protocol,
         transport: Transport,
         max_connections: usize,
-        closing: CancellationToken,
+        ending: Ending,
     ) {
         let (protocol, transport) = (Arc::new(protocol), Arc::new(transport));
         let places = Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS)));
@@ -77,7 +76,7 @@ impl OpenPort {
         let mut connections = JoinSet::new();
         loop {
             let stream = tokio::select! {
-                () = closing.cancelled() => break,
+                () = ending.closing.cancelled() => break,
                 Some(_) = connections.join_next() => continue,
                 stream = self.accept() => stream,
             };
@@ -87,10 +86,9 @@ impl OpenPort {
             };
             let Ok(place) = place else { continue };
             let (protocol, transport) = (protocol.clone(), transport.clone());
-            // A token of its own, since polling a shared one takes a lock.
-            let closing = closing.child_token();
+            let ending = ending.child();
             connections.spawn(async move {
-                transport.serve(stream, protocol, exceeded_limit, closing).await;
+                transport.serve(stream, protocol, exceeded_limit, ending).await;
                 drop(place);
             });
         }

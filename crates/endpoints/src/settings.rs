@@ -13,15 +13,21 @@ pub struct Settings {
     pub grpc: GrpcSettings,
     /// `None` opens no port for metrics.
     pub metrics: Option<Address>,
+    /// A file of keys, one of which every call but a probe must show.
+    pub api_keys: Option<PathBuf>,
     /// Whether clients may register shared memory, and pass tensors in it.
     pub allow_client_shm: bool,
     /// The most connections that one port holds open.
     pub max_connections: usize,
-    /// How long a connection may be silent before its first request, or in the middle of one.
+    /// How long a connection may stand still before its first request, or within a request or reply.
     pub stall_timeout: Option<Duration>,
+    /// How long it is kept without a new request.
+    pub idle_timeout: Option<Duration>,
     /// The threads that serve HTTP, and likewise gRPC. `None` is half the cores, and all of them.
     pub threads: Option<NonZero<usize>>,
-    /// How long accepted requests may take to finish after a signal.
+    /// How long new requests are still taken after a signal, while the server is no longer ready.
+    pub exit_delay: Duration,
+    /// How long accepted requests may take to finish after that.
     pub exit_timeout: Duration,
 }
 
@@ -45,6 +51,7 @@ pub struct HttpSettings {
     /// The headers that become parameters of an inference request.
     pub forwarded_headers: Option<HeaderPattern>,
     pub restrictions: Vec<Restriction>,
+    pub tls: Option<Tls>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,11 +101,14 @@ impl Default for Settings {
             http: HttpSettings::default(),
             grpc: GrpcSettings::default(),
             metrics: Some(Address::loopback(8002)),
+            api_keys: None,
             allow_client_shm: false,
             max_connections: 16_384,
             // Between calls, tritonclient's asynchronous HTTP requests stand still.
             stall_timeout: Some(Duration::from_secs(300)),
+            idle_timeout: Some(Duration::from_secs(3600)),
             threads: None,
+            exit_delay: Duration::ZERO,
             exit_timeout: Duration::from_secs(30),
         }
     }
@@ -112,6 +122,7 @@ impl Default for HttpSettings {
             max_input_size: 64 << 20,
             forwarded_headers: None,
             restrictions: Vec::new(),
+            tls: None,
         }
     }
 }

@@ -144,9 +144,11 @@ impl Window {
     /// A copy, which the client cannot change once it has been checked.
     pub fn read(&self) -> Result<Bytes> {
         self.check_still_there(self.size)?;
-        let mut data = vec![0; self.size];
-        let read = self.region.object.read_exact_at(&mut data, self.start);
-        read.map(|()| data.into()).map_err(|error| self.unusable(error))
+        despina_serving::memory::for_request(self.size, || {
+            let mut data = vec![0; self.size];
+            let read = self.region.object.read_exact_at(&mut data, self.start);
+            read.map(|()| data).map_err(|error| self.unusable(error))
+        })
     }
 
     pub fn write(&self, data: &[u8]) -> Result<()> {

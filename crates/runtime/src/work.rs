@@ -19,6 +19,10 @@ impl WorkPool {
         result
     }
 
+    pub fn drop_idle(&self) {
+        self.idle().clear();
+    }
+
     fn idle(&self) -> MutexGuard<'_, Vec<Buffer>> {
         self.0.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::cache::Cache;
 use crate::custom_metrics::CustomMetrics;
-use crate::metrics::Host;
+use crate::metrics::{Denials, Host};
 use crate::scheduler::RateLimiter;
 use crate::tracing::Tracing;
 use crate::{Result, Settings, failure};
@@ -17,6 +17,7 @@ pub(crate) struct Context {
     pub tracing: Tracing,
     pub custom_metrics: CustomMetrics,
     pub host: Host,
+    pub denials: Denials,
     /// Accepted and not yet answered in full, those of replaced models too.
     pub requests: Census,
     pub sequences: Census,
@@ -31,6 +32,7 @@ impl Context {
             tracing: Tracing::new(&settings.tracing)?,
             custom_metrics: CustomMetrics::default(),
             host: Host::new(&settings.metrics),
+            denials: Denials::default(),
             requests: Census::default(),
             sequences: Census::default(),
             is_stopping: AtomicBool::new(false),

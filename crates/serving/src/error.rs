@@ -54,6 +54,7 @@ impl From<despina::Error> for Error {
             ErrorKind::InvalidInput | ErrorKind::InvalidModel | ErrorKind::OutOfMemory => {
                 Code::InvalidArgument
             }
+            ErrorKind::Busy => Code::Unavailable,
             ErrorKind::Unsupported => Code::Unsupported,
             ErrorKind::Cancelled => Code::Cancelled,
             _ => Code::Internal,

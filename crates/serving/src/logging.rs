@@ -3,7 +3,6 @@
 //! `log::debug!` is shown from verbose level 1, and `log::trace!` from level 2.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
-use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +11,7 @@ use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::RwLock;
+use serde_json::json;
 
 use crate::{Error, Parameter, Quoted, Result, failure};
 
@@ -75,13 +75,15 @@ impl Settings {
     }
 }
 
-/// How a line begins. Times are in UTC.
+/// The form of a line. Times are in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// `I0131 23:59:59.000001`
     Default,
     /// `2026-01-31T23:59:59Z I`
     Iso8601,
+    /// An object with `time`, `level`, `process`, `source` and `message`.
+    Json,
 }
 
 impl Format {
@@ -89,6 +91,7 @@ impl Format {
         match self {
             Self::Default => "default",
             Self::Iso8601 => "ISO8601",
+            Self::Json => "json",
         }
     }
 }
@@ -97,9 +100,10 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut formats = [Self::Default, Self::Iso8601].into_iter();
+        let mut formats = [Self::Default, Self::Iso8601, Self::Json].into_iter();
         formats.find(|format| format.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
-            failure!(InvalidArgument, "the log format is default or ISO8601, not {}", Quoted(text))
+            let text = Quoted(text);
+            failure!(InvalidArgument, "the log format is default, ISO8601 or json, not {text}")
         })
     }
 }
@@ -167,6 +171,13 @@ pub fn file() -> Option<PathBuf> {
     LOGGER.file.read().clone()
 }
 
+/// `message` as a line of the JSON log, if the log is that, for what is shown outside it.
+pub fn as_json(level: Level, message: &str) -> Option<String> {
+    let message = format_args!("{message}");
+    let record = Record::builder().level(level).args(message).build();
+    (settings().format == Format::Json).then(|| line(&record, Format::Json, SystemTime::now()))
+}
+
 /// Spells out the characters that would end a line, move the cursor or reorder the text around them.
 pub fn printable(text: &str) -> String {
     let mut shown = String::new();
@@ -214,19 +225,26 @@ fn open(path: &Path) -> io::Result<File> {
 
 /// One line, whatever a client or a file put in the message.
 fn line(record: &Record, format: Format, time: SystemTime) -> String {
-    let severity = match record.level() {
-        Level::Error => 'E',
-        Level::Warn => 'W',
-        Level::Info | Level::Debug | Level::Trace => 'I',
+    let (letter, level) = match record.level() {
+        Level::Error => ('E', "error"),
+        Level::Warn => ('W', "warning"),
+        Level::Info => ('I', "info"),
+        Level::Debug | Level::Trace => ('I', "debug"),
     };
     // As in 2026-01-31T23:59:59.000001Z.
     let time = humantime::format_rfc3339_micros(time).to_string();
-    let mut text = match format {
-        Format::Default => format!("{severity}{}{} {}", &time[5..7], &time[8..10], &time[11..26]),
-        Format::Iso8601 => format!("{}Z {severity}", &time[..19]),
+    let file = record.file().and_then(|file| file.rsplit('/').next()).unwrap_or("despina");
+    let (process, source) = (std::process::id(), format!("{file}:{}", record.line().unwrap_or(0)));
+    let message = printable(&record.args().to_string());
+    let start = match format {
+        Format::Default => format!("{letter}{}{} {}", &time[5..7], &time[8..10], &time[11..26]),
+        Format::Iso8601 => format!("{}Z {letter}", &time[..19]),
+        Format::Json => {
+            let object = json!({
+                "time": time, "level": level, "process": process, "source": source, "message": message
+            });
+            return format!("{object}\n");
+        }
     };
-    let source = record.file().and_then(|file| file.rsplit('/').next()).unwrap_or("despina");
-    let (process, number) = (std::process::id(), record.line().unwrap_or(0));
-    let _ = write!(text, " {process} {source}:{number}] {}", record.args());
-    printable(&text) + "\n"
+    format!("{start} {process} {source}] {message}\n")
 }

@@ -14,6 +14,7 @@ use crate::context::Census;
 use crate::embedding::{self, Embedder};
 use crate::ensemble::{Cast, Ensemble};
 use crate::job::Job;
+use crate::memory::Tidy;
 use crate::metrics::{self, Distributions};
 use crate::repository::ModelFolder;
 use crate::responder::{Origin, Reply, Responder, Served};
@@ -43,6 +44,7 @@ pub struct Model {
     has_successor: AtomicBool,
     /// An uploaded folder is removed with the last model that is loaded from it.
     folder: Arc<ModelFolder>,
+    _tidy: Tidy,
 }
 
 enum Runner {
@@ -53,7 +55,7 @@ enum Runner {
 impl Model {
     /// The counts go on from `statistics`.
     pub(crate) fn load(loading: &mut Loading, statistics: Arc<Statistics>) -> Result<Self> {
-        let start = Instant::now();
+        let (start, _after_parsing) = (Instant::now(), Tidy);
         let labels = loading.folder.labels(&loading.config)?;
         metrics::check_tags(&loading.config)?;
         let distributions = Distributions::new(
@@ -103,6 +105,7 @@ impl Model {
             predecessors: Mutex::default(),
             has_successor: AtomicBool::new(false),
             folder: Arc::clone(&loading.folder),
+            _tidy: Tidy,
         })
     }
 
@@ -162,6 +165,13 @@ impl Model {
         self.instances().map_or(0, Instances::waiting)
     }
 
+    /// Refuses a request that has not been read yet, if there is no room for any.
+    pub fn check_room(&self) -> Result<()> {
+        // The cache may have the answer.
+        let Some(instances) = self.instances().filter(|_| !self.is_cached()) else { return Ok(()) };
+        instances.check_room().inspect_err(|_| self.served.statistics.record_unread())
+    }
+
     /// Checks `request` and queues it, without waiting. A decoupled model is refused.
     ///
     /// Unless this fails, `reply` is called exactly once. That may be on any thread, and before
@@ -190,7 +200,8 @@ impl Model {
     ) -> Result<Ticket> {
         let mut ticket = Ticket::default();
         if request.trace.is_none() {
-            ticket.trace = self.served.context.tracing.sample(self.name());
+            let tracing = &self.served.context.tracing;
+            ticket.trace = tracing.sample(self.name(), request.trace_context.as_ref());
             request.trace.clone_from(&ticket.trace);
         }
         self.submit(request, Origin::Client, ticket.flag(), Box::new(reply))?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use despina::DType;
 
-use crate::trace::Trace;
+use crate::trace::{Trace, TraceContext};
 use crate::{Parameter, Quoted, Result, datatype, failure, require, strings};
 
 /// The engine's own limit, applied first so that no message has to print a longer shape.
@@ -102,6 +102,11 @@ pub struct Request {
     pub parameters: Vec<(String, Parameter)>,
     /// Without one, the server's trace settings decide whether the request is traced.
     pub trace: Option<Trace>,
+    /// The caller's place in a trace that spans several services.
+    pub trace_context: Option<TraceContext>,
+    /// It is a later part of a call, whose earlier parts would be wasted if it were refused for a
+    /// long queue.
+    pub continues_a_call: bool,
     /// Lets a run that is known to take microseconds happen on the caller's thread, before the
     /// call returns, as a move to another thread would cost more than the run.
     pub may_run_inline: bool,

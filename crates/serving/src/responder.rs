@@ -326,7 +326,7 @@ impl Responder {
             }
         }
         if self.origin != Origin::Server {
-            record.log(progress.failure);
+            record.log();
         }
         if let Some(trace) = self.trace() {
             trace.finish(&record);
@@ -344,6 +344,7 @@ impl Responder {
             queued: progress.is_queued.then_some(self.arrival),
             compute: progress.run.as_ref().map(|run| run.times(end)),
             end,
+            failure: progress.failure,
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The set of models being served, and its life cycle.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::repository::Repository;
 use crate::{IndexEntry, LoadOptions, Model, ModelState, Quoted, Result, Settings};
-use crate::{failure, require, tracing};
+use crate::{failure, metrics, require, tracing};
 
 /// The name in the server's metadata, unless the settings give another.
 pub const NAME: &str = "despina";
@@ -19,6 +20,7 @@ const CLOSING_TIME: Duration = Duration::from_millis(500);
 pub struct Server {
     repository: Arc<Repository>,
     started: Instant,
+    is_leaving: AtomicBool,
 }
 
 impl Server {
@@ -32,7 +34,7 @@ impl Server {
     /// The first half of [`Self::start`], for a caller that may want to cut the second short.
     pub fn new(settings: Settings) -> Result<Self> {
         let repository = Repository::new(Arc::new(Context::new(settings)?));
-        Ok(Self { repository, started: Instant::now() })
+        Ok(Self { repository, started: Instant::now(), is_leaving: AtomicBool::new(false) })
     }
 
     /// Under `exit_on_error`, the error names each model that failed, and why.
@@ -91,7 +93,22 @@ impl Server {
             model.config().ensemble().is_some() || model.check_health().is_ok()
         };
         let is_whole = || !self.repository.has_failures() && self.models().iter().all(is_healthy);
-        !self.is_stopping() && (!self.settings().strict_readiness || is_whole())
+        !self.is_leaving() && (!self.settings().strict_readiness || is_whole())
+    }
+
+    /// Turns readiness false for good, so that balancers send no more. Requests are still taken.
+    pub fn begin_leaving(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it is about to stop, or stopping.
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed) || self.is_stopping()
+    }
+
+    /// For the metrics: a door has turned a caller away.
+    pub fn count_denial(&self, reason: metrics::Denial) {
+        self.context().denials.count(reason);
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -1,10 +1,12 @@
 //! What a server is started with. The defaults are Triton's, where it has one.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use crate::{NAME, metrics, tracing};
+use crate::{Mirror, NAME, metrics, tracing};
 
 /// Where the models come from.
 #[derive(Clone, Debug)]
@@ -40,13 +42,16 @@ pub struct Limits {
     pub queued_requests: usize,
     /// Of input data. An empty queue takes a request of any size, which could otherwise never run.
     pub queued_bytes: usize,
+    /// The longest wait that a new request may face, going by how long the last ones ran.
+    pub queue_time: Option<Duration>,
     /// Those that hold a slot and those that wait for one.
     pub sequences: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { queued_requests: 10_000, queued_bytes: 1 << 30, sequences: 100_000 }
+        let queue_time = Some(Duration::from_secs(30));
+        Self { queued_requests: 10_000, queued_bytes: 1 << 30, queue_time, sequences: 100_000 }
     }
 }
 
@@ -55,6 +60,8 @@ pub struct Settings {
     /// The server's name in its metadata.
     pub id: String,
     pub source: Source,
+    /// What fills those of the repositories that are copies.
+    pub mirrors: Vec<Arc<dyn Mirror>>,
     pub control: Control,
     /// What [`Control::Explicit`] loads at the start. `*` is every model.
     pub startup_models: Vec<String>,
@@ -96,6 +103,7 @@ impl Settings {
         Self {
             id: NAME.to_owned(),
             source,
+            mirrors: Vec::new(),
             control: Control::None,
             startup_models: Vec::new(),
             auto_complete: true,
@@ -117,6 +125,16 @@ impl Settings {
             metrics: metrics::Settings::default(),
             tracing: tracing::Settings::default(),
         }
+    }
+
+    pub(crate) fn mirror_in(&self, root: &Path) -> Option<&dyn Mirror> {
+        self.mirrors.iter().map(|mirror| &**mirror).find(|mirror| mirror.folder() == root)
+    }
+
+    /// A repository as its user named it.
+    pub(crate) fn name_of<'a>(&'a self, root: &'a Path) -> Cow<'a, str> {
+        self.mirror_in(root)
+            .map_or_else(|| root.to_string_lossy(), |mirror| mirror.address().into())
     }
 }
 

@@ -40,6 +40,26 @@ impl Phases {
     }
 }
 
+/// A histogram of times, in seconds.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spread {
+    pub counts: [u64; Self::BOUNDS.len() + 1],
+    pub sum: f64,
+}
+
+impl Spread {
+    pub const BOUNDS: [f64; 17] = [
+        0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
+        5.0, 10.0, 30.0,
+    ];
+
+    fn add(&mut self, time: Duration) {
+        let seconds = time.as_secs_f64();
+        self.counts[Self::BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
+        self.sum += seconds;
+    }
+}
+
 /// Why valid requests got no answer.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Failures {
@@ -77,6 +97,8 @@ pub struct Totals {
     pub batches: BTreeMap<usize, Phases>,
     /// By their own batch size, whatever batch they ran in.
     pub requests: BTreeMap<usize, Requests>,
+    pub(crate) request_spread: Spread,
+    pub(crate) queue_spread: Spread,
 }
 
 /// How a successful request came by its answer.
@@ -113,6 +135,8 @@ impl Statistics {
         totals.success.add(record.end - record.start);
         let waited = record.time_queued();
         totals.queue.add(waited);
+        totals.request_spread.add(record.end - record.start);
+        totals.queue_spread.add(waited);
         let requests = totals.requests.entry(record.batch_size).or_default();
         requests.success.add(record.end - record.start);
         requests.queue.add(waited);
@@ -129,6 +153,13 @@ impl Statistics {
             totals.executions += 1;
             totals.batches.entry(batch_size).or_default().add(&compute);
         }
+    }
+
+    /// A request that a full queue refused before it was read.
+    pub fn record_unread(&self) {
+        let mut totals = self.totals.lock();
+        totals.fail.add(Duration::ZERO);
+        totals.failures.rejected += 1;
     }
 
     pub fn record_failure(&self, record: &Record<'_>, code: Code) {

@@ -7,11 +7,29 @@ use crate::{Code, NamedTensor, Quoted};
 
 pub type Trace = Arc<dyn Tracer>;
 
+/// The headers of W3C Trace Context, as a client sent them.
+#[derive(Clone, Debug)]
+pub struct TraceContext {
+    pub traceparent: String,
+    pub tracestate: String,
+}
+
+/// Takes traces to a collector, in place of the trace file.
+pub trait Exporter: Send + Sync + std::fmt::Debug {
+    /// The trace of a client's request. `is_due` decides on it, unless a valid `caller` does.
+    fn start(&self, caller: Option<&TraceContext>, is_due: &dyn Fn() -> bool) -> Option<Trace>;
+}
+
 /// Follows one request to one model.
 pub trait Tracer: Send + Sync {
     /// A trace for a request made on this one's behalf: an ensemble's step, or a Python model's
     /// call. `version` is the one asked for, or -1.
     fn child(&self, model: &str, version: i64) -> Option<Trace>;
+
+    /// The headers that let a model's own code go on with the trace, as a JSON object.
+    fn context(&self) -> Option<String> {
+        None
+    }
 
     /// Shows the inputs once they are checked.
     fn inputs(&self, _tensors: &[NamedTensor]) {}
@@ -39,16 +57,32 @@ pub struct Record<'a> {
     pub queued: Option<Instant>,
     pub compute: Option<Compute>,
     pub end: Instant,
+    pub failure: Option<Code>,
 }
 
 impl Record<'_> {
+    /// The points that it passed, in order and by Triton's names.
+    pub fn stamps(&self) -> impl Iterator<Item = (&'static str, Instant)> {
+        let compute = self.compute.into_iter().flat_map(|compute| {
+            [
+                ("COMPUTE_START", compute.start),
+                ("COMPUTE_INPUT_END", compute.input_end),
+                ("COMPUTE_OUTPUT_START", compute.output_start),
+                ("COMPUTE_END", compute.end),
+            ]
+        });
+        let queue = self.queued.map(|time| ("QUEUE_START", time));
+        let start = [("REQUEST_START", self.start)].into_iter();
+        start.chain(queue).chain(compute).chain([("REQUEST_END", self.end)])
+    }
+
     pub(crate) fn time_queued(&self) -> Duration {
         self.queued.zip(self.compute).map(|(queued, run)| run.start - queued).unwrap_or_default()
     }
 
     /// Adds a line to the verbose log.
-    pub(crate) fn log(&self, failure: Option<Code>) {
-        let outcome = std::fmt::from_fn(|f| match failure {
+    pub(crate) fn log(&self) {
+        let outcome = std::fmt::from_fn(|f| match self.failure {
             Some(code) => write!(f, "failed a request ({code:?})"),
             None => f.write_str("answered a request"),
         });

@@ -23,6 +23,9 @@ pub enum ErrorKind {
     Corrupted,
     /// A defect in Despina.
     Internal,
+    /// Others hold the memory that this needs. Only the server has such a budget.
+    #[doc(hidden)]
+    Busy,
     /// A shape rule needs a value that only a run has. It never leaves the engine.
     #[doc(hidden)]
     Undecided,

@@ -1,5 +1,7 @@
 //! Element types, concrete and symbolic shapes, tensors, and the memory under them.
 
+pub mod allocator;
+pub mod budget;
 mod datum;
 mod dim;
 mod dtype;

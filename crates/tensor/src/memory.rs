@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut, Range};
 use bytemuck::{Pod, Zeroable};
 use memmap2::{Mmap, MmapMut};
 
+use crate::budget::Share;
 use crate::{Result, error};
 
 /// The alignment of work memory, weight memory and every tensor in them, in bytes.
@@ -28,14 +29,16 @@ enum Storage {
 pub struct Buffer {
     storage: Storage,
     len: usize,
+    _share: Share,
 }
 
 impl Buffer {
     /// Allocates `len` zero bytes, or says that the system has none to give.
     pub fn zeroed(len: usize) -> Result<Self> {
+        let _share = Share::of(len)?;
         let storage = if len < HUGE_PAGE { heap(len) } else { pages(len) };
         let storage = storage.ok_or_else(|| error!(OutOfMemory, "cannot allocate {len} bytes"))?;
-        Ok(Self { storage, len })
+        Ok(Self { storage, len, _share })
     }
 
     /// Keeps huge pages out of an untouched part that will be read sparsely, and so gains nothing

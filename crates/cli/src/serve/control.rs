@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use despina_serving::{Control, Limits, NAME, Settings, Source};
+use despina_serving::{Control, Limits, NAME, Settings, Source, memory};
 
-use super::values::Switch;
+use super::values::{Switch, milliseconds};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
@@ -56,6 +56,16 @@ pub struct ControlArgs {
     #[arg(default_value_t = Limits::default().queued_bytes)]
     max_queued_bytes: usize,
 
+    /// Refuse a request that would wait longer than this for its model; 0 is never
+    #[arg(long, value_name = "MS", default_value = "30000", help_heading = "Limits")]
+    #[arg(value_parser = milliseconds)]
+    max_queue_time_ms: Duration,
+
+    /// The memory for all weights, runs and requests together [default: three quarters of the
+    /// container's or the machine's, or --memory-limit if that is more]
+    #[arg(long, value_name = "SIZE", value_parser = despina::parse_size, help_heading = "Limits")]
+    memory_budget: Option<usize>,
+
     /// Refuse new sequences while one model has this many
     #[arg(long, value_name = "COUNT", help_heading = "Limits")]
     #[arg(default_value_t = Limits::default().sequences)]
@@ -91,8 +101,13 @@ impl ControlArgs {
         settings.limits = Limits {
             queued_requests: self.max_queued_requests,
             queued_bytes: self.max_queued_bytes,
+            queue_time: Some(self.max_queue_time_ms).filter(|time| !time.is_zero()),
             sequences: self.max_sequences,
         };
+        memory::set_budget(match self.memory_budget {
+            Some(bytes) => bytes,
+            None => settings.engine.limits()?.1.max(despina::Options::memory_share()),
+        });
         Ok(())
     }
 

@@ -7,9 +7,6 @@ use despina_serving::logging;
 
 use super::values::{Switch, boolean, number};
 
-/// None is JSON, which is accepted and not written.
-type Format = Option<logging::Format>;
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Log")]
 pub struct LogArgs {
@@ -30,9 +27,9 @@ pub struct LogArgs {
     #[arg(switch = "log-error", default_value = "true")]
     log_error: bool,
 
-    /// How a line begins: default or ISO8601
-    #[arg(long, value_name = "FORMAT", default_value = "default", value_parser = format)]
-    log_format: Format,
+    /// The form of a line: default, ISO8601 or json
+    #[arg(long, value_name = "FORMAT", default_value = "default")]
+    log_format: logging::Format,
 
     /// Append the log to this file [default: standard error]
     #[arg(long, value_name = "FILE")]
@@ -47,21 +44,13 @@ impl LogArgs {
                 warning: self.log_warning,
                 error: self.log_error,
                 verbose_level: self.log_verbose,
-                format: self.log_format.unwrap_or(logging::Format::Default),
+                format: self.log_format,
             };
         });
         logging::record_panics();
         let file = self.log_file.as_ref().filter(|file| !file.is_empty());
-        file.map_or(Ok(()), |file| logging::write_to(file.as_ref()))?;
-        if self.log_format.is_none() {
-            log::warn!("--log-format=json has no effect: the log is plain text");
-        }
-        Ok(())
+        Ok(file.map_or(Ok(()), |file| logging::write_to(file.as_ref()))?)
     }
-}
-
-fn format(text: &str) -> Result<Format> {
-    Ok(if text.eq_ignore_ascii_case("json") { None } else { Some(text.parse()?) })
 }
 
 fn verbosity(text: &str) -> Result<u32> {

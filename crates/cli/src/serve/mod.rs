@@ -9,10 +9,12 @@ mod models;
 mod network;
 mod source;
 mod startup;
+mod tls;
 mod tracing;
 mod values;
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
@@ -20,16 +22,21 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, FromArgMatches};
 use despina_endpoints::Listeners;
+use despina_serving::logging::as_json;
 use despina_serving::{Control, Server};
+use log::Level;
 
 use crate::dump::{self, DumpArgs, SamplingArgs};
+use crate::terminal;
 pub use models::ModelArgs;
+pub use source::Origin;
 use startup::Startup;
 
 const EXAMPLES: &str = "\
 Examples:
   despina serve model.onnx
   despina serve hf://Xenova/all-MiniLM-L6-v2
+  despina serve --model-repository s3://bucket/models --api-key-file keys.txt
   despina serve --model-repository models --http-address 0.0.0.0 --grpc-address 0.0.0.0
 
 A BOOL is true, on, yes or 1, or false, off, no or 0. Triton's other flags are accepted too, with a
@@ -91,18 +98,25 @@ pub fn parse_as_tritonserver() -> ServeArgs {
 }
 
 /// Serves until a signal. The log goes to standard error, and a command to try to standard output.
-pub fn run(args: ServeArgs) -> Result<()> {
+pub fn run(args: ServeArgs) -> Result<ExitCode> {
+    let Err(error) = serve(args) else { return Ok(ExitCode::SUCCESS) };
+    let line = as_json(Level::Error, &format!("{error:#}")).ok_or(error)?;
+    terminal::note(line.trim_end());
+    Ok(ExitCode::FAILURE)
+}
+
+fn serve(args: ServeArgs) -> Result<()> {
     args.log.start()?;
     let startup = Startup::watch_signals()?;
     args.inert.warn();
     let is_tritonserver = args.network.has_tritons_defaults;
     let listeners = Listeners::bind(args.network.settings()?)?;
-    let (source, exported_from) = args.source.fetch()?;
-    let mut settings = args.models.settings(source)?;
-    settings.exported_from = exported_from;
+    let origin = args.source.fetch()?;
+    let mut settings = origin.settings(&args.models)?;
     args.control.apply(&mut settings)?;
     settings.metrics = args.metrics.settings()?;
-    settings.tracing = args.tracing.settings()?;
+    let collector;
+    (settings.tracing, collector) = args.tracing.settings(&settings.id)?;
     let (dump, in_use) = (args.dump.start_sampling(&args.sampling)?, Arc::new(OnceLock::new()));
     settings.dump = dump.is_some().then(|| in_use.clone());
     let Some(server) = startup.load(settings)? else { return Ok(()) };
@@ -120,11 +134,14 @@ pub fn run(args: ServeArgs) -> Result<()> {
     let command = listeners.example_command(&server);
     // Only now, so that the runs of the start are not counted among the clients'.
     let dump = dump.map(|dump| in_use.get_or_init(|| dump));
-    listeners.serve(server, || {
+    let command = as_json(Level::Info, &command).unwrap_or(command);
+    let served = listeners.serve(server, || {
         startup.finish();
         // A server whose output nobody reads still serves.
-        drop(writeln!(io::stdout(), "{command}"));
-    })?;
+        drop(writeln!(io::stdout(), "{}", command.trim_end()));
+    });
+    collector.inspect(|collector| collector.finish());
+    served?;
     if let Some((warnings, place)) = dump.map(dump::finish).transpose()? {
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         place.iter().for_each(|place| log::info!("{place}"));

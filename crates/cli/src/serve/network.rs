@@ -9,6 +9,7 @@ use despina_endpoints::{
     Address, GrpcSettings, HeaderPattern, HttpSettings, Restriction, Settings, Tls,
 };
 
+use super::tls::TlsArgs;
 use super::values::{Switch, milliseconds};
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -36,6 +37,10 @@ pub struct NetworkArgs {
     #[arg(long, value_name = "PORT", default_value_t = 8002, help_heading = "Metrics")]
     metrics_port: u16,
 
+    /// Serve all but the health probes only to callers whose bearer token is a line of this file
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    api_key_file: Option<PathBuf>,
+
     /// Whether clients may register shared memory, and pass tensors in it
     #[arg(switch = "allow-client-shm", default_value = "false", help_heading = "Access")]
     allow_client_shm: bool,
@@ -45,11 +50,20 @@ pub struct NetworkArgs {
     #[arg(default_value_t = Settings::default().max_connections)]
     max_connections: usize,
 
-    /// Give up a client that is silent this long before its first request or within one; 0 is never
+    /// Give up a client that stands still this long before its first request, or within a request
+    /// or a reply; 0 is never
     #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Limits")]
     stall_timeout_secs: u32,
 
-    /// How long accepted requests may take to finish after SIGTERM or SIGINT
+    /// Close a connection on which no request has begun for this long; 0 is never
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600, help_heading = "Limits")]
+    idle_timeout_secs: u32,
+
+    /// After SIGTERM or SIGINT, report not ready but go on serving for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, help_heading = "Limits")]
+    exit_delay_secs: u32,
+
+    /// How long accepted requests may then take to finish
     #[arg(long, value_name = "SECONDS", default_value_t = 30, help_heading = "Limits")]
     exit_timeout_secs: u32,
 
@@ -61,15 +75,20 @@ impl NetworkArgs {
     pub fn settings(self) -> Result<Settings> {
         let host = self.metrics_address.filter(|host| !host.is_empty());
         let host = host.unwrap_or_else(|| self.http.http_address.clone());
+        let [http_tls, grpc_tls] = self.tls.settings()?;
+        let seconds = |count: u32| Duration::from_secs(count.into());
         let settings = Settings {
+            api_keys: self.api_key_file,
             metrics: self.allow_metrics.then_some(Address { host, port: self.metrics_port }),
             allow_client_shm: self.allow_client_shm,
             max_connections: self.max_connections,
-            stall_timeout: unless_zero(Some(Duration::from_secs(self.stall_timeout_secs.into()))),
+            stall_timeout: unless_zero(Some(seconds(self.stall_timeout_secs))),
+            idle_timeout: unless_zero(Some(seconds(self.idle_timeout_secs))),
             threads: self.http.http_thread_count,
-            exit_timeout: Duration::from_secs(self.exit_timeout_secs.into()),
-            http: self.http.settings(),
-            grpc: self.grpc.settings(self.tls.settings()?),
+            exit_delay: seconds(self.exit_delay_secs),
+            exit_timeout: seconds(self.exit_timeout_secs),
+            http: self.http.settings(http_tls)?,
+            grpc: self.grpc.settings(grpc_tls)?,
         };
         let doors = [&settings.http.address, &settings.grpc.address];
         if doors.iter().all(|address| address.is_none()) {
@@ -121,7 +140,7 @@ struct HttpArgs {
 
     /// Serve these APIs only to callers that send the header KEY: VALUE; may be repeated
     #[arg(long, value_name = "APIS:KEY=VALUE", help_heading = "Access")]
-    http_restricted_api: Vec<Restriction>,
+    http_restricted_api: Vec<String>,
 
     /// Refuse HTTP bodies larger than this
     #[arg(long, value_name = "SIZE", default_value = "64MiB", help_heading = "Limits")]
@@ -130,15 +149,16 @@ struct HttpArgs {
 }
 
 impl HttpArgs {
-    fn settings(self) -> HttpSettings {
+    fn settings(self, tls: Option<Tls>) -> Result<HttpSettings> {
         let address = Address { host: self.http_address, port: self.http_port };
-        HttpSettings {
+        Ok(HttpSettings {
             address: self.allow_http.then_some(address),
             reuse_port: self.reuse_http_port,
             max_input_size: self.http_max_input_size,
             forwarded_headers: self.http_header_forward_pattern,
-            restrictions: self.http_restricted_api,
-        }
+            restrictions: restrictions("http-restricted-api", &self.http_restricted_api)?,
+            tls,
+        })
     }
 }
 
@@ -195,7 +215,7 @@ struct GrpcArgs {
 
     /// Serve these APIs only to callers that send triton-grpc-protocol-KEY: VALUE; may be repeated
     #[arg(long, value_name = "APIS:KEY=VALUE", help_heading = "Access")]
-    grpc_restricted_protocol: Vec<Restriction>,
+    grpc_restricted_protocol: Vec<String>,
 
     /// Refuse gRPC requests larger than this
     #[arg(long, value_name = "SIZE", default_value = "256MiB", help_heading = "Limits")]
@@ -204,74 +224,25 @@ struct GrpcArgs {
 }
 
 impl GrpcArgs {
-    fn settings(self, tls: Option<Tls>) -> GrpcSettings {
+    fn settings(self, tls: Option<Tls>) -> Result<GrpcSettings> {
         let address = Address { host: self.grpc_address, port: self.grpc_port };
-        GrpcSettings {
+        Ok(GrpcSettings {
             address: self.allow_grpc.then_some(address),
             reuse_port: self.reuse_grpc_port,
             max_input_size: self.grpc_max_input_size,
             forwarded_headers: self.grpc_header_forward_pattern,
-            restrictions: self.grpc_restricted_protocol,
+            restrictions: restrictions("grpc-restricted-protocol", &self.grpc_restricted_protocol)?,
             tls,
             compresses_replies: self.grpc_infer_response_compression_level != Compression::None,
             keepalive_time: self.grpc_keepalive_time,
             keepalive_timeout: self.grpc_keepalive_timeout,
             max_connection_age: unless_zero(self.grpc_max_connection_age),
             max_connection_age_grace: unless_zero(self.grpc_max_connection_age_grace),
-        }
+        })
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Access")]
-struct TlsArgs {
-    /// Whether gRPC is served over TLS [default: false]
-    #[arg(switch = "grpc-use-ssl")]
-    grpc_use_ssl: Option<bool>,
-
-    /// The same, and every client must show a certificate [default: false]
-    #[arg(switch = "grpc-use-ssl-mutual")]
-    grpc_use_ssl_mutual: Option<bool>,
-
-    /// The server's certificate chain, as PEM
-    #[arg(long, value_name = "FILE")]
-    grpc_server_cert: Option<PathBuf>,
-
-    /// The server's private key, as PEM
-    #[arg(long, value_name = "FILE")]
-    grpc_server_key: Option<PathBuf>,
-
-    /// The authorities that sign the clients' certificates, as PEM
-    #[arg(long, value_name = "FILE")]
-    grpc_root_cert: Option<PathBuf>,
-}
-
-impl TlsArgs {
-    fn settings(self) -> Result<Option<Tls>> {
-        let is_mutual = self.grpc_use_ssl_mutual == Some(true);
-        // In Triton, even --grpc-use-ssl-mutual=false switches TLS on.
-        let is_implied = self.grpc_use_ssl_mutual.is_some() && self.grpc_server_cert.is_some();
-        if !is_mutual && !self.grpc_use_ssl.unwrap_or(is_implied) {
-            if self.grpc_server_cert.or(self.grpc_server_key).or(self.grpc_root_cert).is_some() {
-                log::warn!("gRPC is not encrypted: its certificates need --grpc-use-ssl=true");
-            }
-            return Ok(None);
-        }
-        let client_authorities = match self.grpc_root_cert {
-            file if is_mutual => Some(file.context("mutual TLS needs --grpc-root-cert")?),
-            Some(_) => {
-                log::warn!(
-                    "gRPC clients are not verified: --grpc-root-cert needs \
-                     --grpc-use-ssl-mutual=true"
-                );
-                None
-            }
-            None => None,
-        };
-        Ok(Some(Tls {
-            certificate: self.grpc_server_cert.context("TLS needs --grpc-server-cert")?,
-            key: self.grpc_server_key.context("TLS needs --grpc-server-key")?,
-            client_authorities,
-        }))
-    }
+/// Parsed here, since the command line's own errors would repeat the secret.
+fn restrictions(flag: &str, rules: &[String]) -> Result<Vec<Restriction>> {
+    rules.iter().map(|rule| rule.parse().with_context(|| format!("--{flag}"))).collect()
 }

@@ -1,17 +1,18 @@
 //! Where the models come from: repositories, one file, or the Hugging Face Hub.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use despina_hub::{Base, Fetched, Location};
-use despina_serving as serving;
+use despina_serving::{self as serving, Mirror};
+use tempfile::TempDir;
 
+use super::ModelArgs;
 use crate::progress::Progress;
 
 /// See [`serving::Settings::exported_from`].
 type Original = serving::Result<Option<PathBuf>>;
-
-const BUCKETS: [&str; 3] = ["s3://", "gs://", "as://"];
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -19,31 +20,51 @@ pub struct SourceArgs {
     /// An .onnx or .om file, or hf://owner/name[@revision][/file]
     model: Option<PathBuf>,
 
-    /// A Triton model repository, laid out as DIR/NAME/1/model.onnx; may be repeated
+    /// A Triton model repository, laid out as DIR/NAME/1/model.onnx, in a folder or under s3://,
+    /// gs:// or as://; may be repeated
     #[arg(long, alias = "model-store", value_name = "DIR")]
     model_repository: Vec<PathBuf>,
 }
 
+/// Where the models are. The copies of buckets last as long as this does.
+pub struct Origin {
+    source: serving::Source,
+    original: Original,
+    copies: Vec<(Arc<dyn Mirror>, TempDir)>,
+}
+
 impl SourceArgs {
     /// Downloads the model, if it is on the Hub.
-    pub fn fetch(&self) -> Result<(serving::Source, Original)> {
-        if let Some(model) = &self.model {
-            return one_file(model);
-        }
-        // A repository that is named twice does not hold each of its models twice.
-        let mut roots = Vec::new();
-        for root in &self.model_repository {
-            ensure!(
-                !BUCKETS.iter().any(|scheme| root.to_string_lossy().starts_with(scheme)),
-                "{root:?} is in cloud storage, which is not read; mount it or copy it to a folder, \
-                 and name that"
-            );
-            if !roots.contains(root) {
-                roots.push(root.clone());
-            }
-        }
-        Ok((serving::Source::Repositories(roots), Ok(None)))
+    pub fn fetch(&self) -> Result<Origin> {
+        let Some(model) = &self.model else { return Origin::repositories(&self.model_repository) };
+        let (source, original) = one_file(model)?;
+        Ok(Origin { source, original, copies: Vec::new() })
     }
+}
+
+impl Origin {
+    pub fn repositories(named: &[PathBuf]) -> Result<Self> {
+        let (mut roots, mut copies) = (Vec::new(), Vec::new());
+        // A repository that is named twice does not hold each of its models twice.
+        for (_, name) in named.iter().enumerate().filter(|&(n, name)| !named[..n].contains(name)) {
+            let copy = bucket_address(name).map(despina_buckets::open).transpose()?;
+            roots.push(copy.as_ref().map_or(&**name, |(mirror, _)| mirror.folder()).to_owned());
+            copies.extend(copy);
+        }
+        Ok(Self { source: serving::Source::Repositories(roots), original: Ok(None), copies })
+    }
+
+    pub fn settings(&self, flags: &ModelArgs) -> Result<serving::Settings> {
+        Ok(serving::Settings {
+            exported_from: self.original.clone(),
+            mirrors: self.copies.iter().map(|(mirror, _)| Arc::clone(mirror)).collect(),
+            ..flags.settings(self.source.clone())?
+        })
+    }
+}
+
+fn bucket_address(path: &Path) -> Option<&str> {
+    path.to_str().filter(|text| despina_buckets::is_address(text))
 }
 
 fn one_file(model: &Path) -> Result<(serving::Source, Original)> {
@@ -57,6 +78,7 @@ fn one_file(model: &Path) -> Result<(serving::Source, Original)> {
         let original = base.map(|base| base.map(|base| base.folder));
         return Ok((serving::Source::File { name: location.name().into(), path }, original));
     }
+    ensure!(bucket_address(model).is_none(), "a bucket is served with --model-repository");
     ensure!(
         !model.is_dir(),
         "{model:?} is a folder; if it is a repository, use --model-repository"

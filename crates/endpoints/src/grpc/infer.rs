@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use despina_serving::memory::for_request;
 use despina_serving::{NamedTensor, Parameter, Quoted, Response, Result, failure, require};
 
 use super::bounded::BoundedInferRequest;
@@ -10,6 +11,7 @@ use super::detour::Warning;
 use super::messages::parameter::Value;
 use super::messages::{self, InferReply, InferRequest, Input, WantedOutput};
 use crate::door::Door;
+use crate::forwarding::Forwarded;
 use crate::order::Order;
 use crate::parameters::Parameters;
 use crate::shared_memory::SharedMemory;
@@ -22,7 +24,7 @@ const COST_OF_COMPRESSING: usize = 64;
 pub(super) async fn answer(
     door: &Door,
     message: BoundedInferRequest,
-    forwarded: Vec<(String, Parameter)>,
+    forwarded: Forwarded,
 ) -> Result<InferReply> {
     let (mut response, mut delivery) =
         read(door, message.into_request()?, forwarded)?.run().await?;
@@ -34,11 +36,7 @@ pub(super) async fn answer(
     Ok(write(delivery.model_name, delivery.model_version, delivery.id, response))
 }
 
-pub(super) fn read(
-    door: &Door,
-    message: InferRequest,
-    forwarded: Vec<(String, Parameter)>,
-) -> Result<Order> {
+pub(super) fn read(door: &Door, message: InferRequest, forwarded: Forwarded) -> Result<Order> {
     let model = door.server.model(&message.model_name, &message.model_version)?;
     let mut order = Order::new(model, message.id, forwarded);
     order.arrival = Some(Arrival::by_grpc());
@@ -72,11 +70,13 @@ fn add_inputs(
         let contents = contents.unwrap_or_default();
         let data = |tensor: &NamedTensor, is_shared: bool| {
             let raw = if is_shared { None } else { raw.next() };
-            if contents.count() == 0 && (is_shared || raw.is_some()) {
-                return Ok(raw);
-            }
-            require!(raw.is_none(), "it has both contents and raw_input_contents");
-            contents.into_data(tensor.dtype).map(Some)
+            let data = if contents.count() == 0 && (is_shared || raw.is_some()) {
+                raw
+            } else {
+                require!(raw.is_none(), "it has both contents and raw_input_contents");
+                Some(contents.into_data(tensor.dtype)?)
+            };
+            data.map(|data| for_request(data.len(), || Ok(data))).transpose()
         };
         order.add_input(
             NamedTensor::describe(name, &datatype, &shape)?,

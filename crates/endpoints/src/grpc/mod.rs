@@ -31,7 +31,7 @@ use self::health::{Health, HealthServer};
 use self::messages::grpc_inference_service_server::GrpcInferenceServiceServer;
 use self::service::Service;
 use self::whole_messages::WholeMessages;
-use crate::access::{Api, Caller, Denial};
+use crate::access::{Api, Caller, Denial, NO_KEY};
 use crate::connection::Protocol;
 use crate::door::Door;
 use crate::stall::RequestBody;
@@ -67,16 +67,15 @@ impl Grpc {
     }
 
     fn admit(&self, path: &str, caller: Caller<'_>) -> Result<Api, Status> {
-        let unknown = || Status::unimplemented(format!("no method {}", Quoted(path)));
-        let api = api_of(path).ok_or_else(unknown)?;
-        self.door.access.check(api, caller).map(|()| api).map_err(|denial| {
-            Status::unavailable(match denial {
-                Denial::Restricted(key) => {
-                    format!("This protocol is restricted, expecting header '{key}'")
-                }
-                Denial::Crowded(message) => message,
-            })
-        })
+        let api = api_of(path);
+        self.door.access.check(&self.door.server, api, caller).map_err(|denial| match denial {
+            Denial::Unauthenticated => Status::unauthenticated(NO_KEY),
+            Denial::Restricted(key) => Status::unavailable(format!(
+                "This protocol is restricted, expecting header '{key}'"
+            )),
+            Denial::Crowded(message) => Status::unavailable(message),
+        })?;
+        api.ok_or_else(|| Status::unimplemented(format!("no method {}", Quoted(path))))
     }
 }
 

@@ -17,6 +17,7 @@ use super::service::Service;
 use super::{infer, status};
 use crate::delivery::Delivery;
 use crate::door::Door;
+use crate::forwarding::Forwarded;
 use crate::parameters::Parameters;
 use crate::{call, outbox};
 
@@ -41,7 +42,7 @@ pub(super) struct Replies {
 struct Reader {
     door: Arc<Door>,
     outbox: outbox::Sender<Item>,
-    forwarded: Vec<(String, Parameter)>,
+    forwarded: Forwarded,
     errors: Errors,
 }
 

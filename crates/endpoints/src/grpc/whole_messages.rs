@@ -1,21 +1,25 @@
 //! Holds each gRPC message back until all of it has arrived.
 //!
 //! The decoder reserves whatever length the five bytes before a message claim. This way it sees no
-//! claim that is not backed by bytes.
+//! claim that is not backed by bytes. Messages are inflated here too, where their memory is counted.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
+use despina_serving::memory::{LEAST_COUNTED, Share};
 use hyper::body::{Body, Frame};
 use tonic::Status;
 
 use super::detour::Warning;
-use crate::door::{MAX_INFLATION, SizeLimit};
+use super::status;
+use crate::door::SizeLimit;
+use crate::inflation::{MAX_INFLATION, inflate};
 use crate::stall::{Interruption, RequestBody, STALLED};
 
 /// A flag, and then the length in four bytes.
 const PREFIX: usize = 5;
+const COMPRESSED: u8 = 1;
 
 pub(super) struct WholeMessages {
     body: RequestBody,
@@ -27,11 +31,45 @@ pub(super) struct WholeMessages {
     arrived: BytesMut,
     /// A message that has been warned of.
     held: Option<Bytes>,
+    /// One whose prefix has been passed on.
+    inflated: Option<Bytes>,
+    /// For what has arrived, and for the decoder's copy of the last message.
+    share: Option<Share>,
 }
 
 impl WholeMessages {
     pub fn new(body: RequestBody, limit: SizeLimit, is_stream: bool, warning: Warning) -> Self {
-        Self { body, limit, is_stream, warning, arrived: BytesMut::new(), held: None }
+        let (arrived, held, inflated, share) = Default::default();
+        Self { body, limit, is_stream, warning, arrived, held, inflated, share }
+    }
+
+    /// Counts what has arrived, and `more`.
+    fn count(&mut self, more: usize) -> Result<(), Status> {
+        let bytes = self.arrived.len() + more;
+        let counted = match &mut self.share {
+            Some(share) => share.resize(bytes),
+            None if bytes < LEAST_COUNTED => Ok(()),
+            None => Share::for_request(bytes).map(|share| self.share = Some(share)),
+        };
+        counted.map_err(|error| status(error.into()))
+    }
+
+    /// What the decoder gets of `message` at first.
+    fn pass_on(&mut self, message: Bytes) -> Result<Frame<Bytes>, Status> {
+        if message[0] != COMPRESSED {
+            return self.count(2 * message.len()).map(|()| Frame::data(message));
+        }
+        let SizeLimit { bytes: limit, advice } = self.limit;
+        let inflated = inflate(&message[PREFIX..], limit.min(u32::MAX as usize)).map_err(status)?;
+        let inflated = inflated.ok_or_else(|| {
+            Status::resource_exhausted(format!(
+                "the message inflates to over {limit} bytes; {advice}"
+            ))
+        })?;
+        self.count(inflated.len())?;
+        let prefix = [&[0][..], &(inflated.len() as u32).to_be_bytes()].concat();
+        self.inflated = Some(inflated).filter(|rest| !rest.is_empty());
+        Ok(Frame::data(prefix.into()))
     }
 
     /// The size of the first message in `bytes`, with its prefix, if all of it is there.
@@ -52,6 +90,7 @@ impl WholeMessages {
             if let Some(size) = self.first_size(&self.arrived)? {
                 return Poll::Ready(Some(Ok(self.arrived.split_to(size).freeze())));
             }
+            self.count(0)?;
             let is_between = self.arrived.is_empty();
             let data = match ready!(self.body.poll_next(context, self.is_stream && is_between)) {
                 Some(Ok(data)) => data,
@@ -76,16 +115,20 @@ impl Body for WholeMessages {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        if let Some(rest) = self.inflated.take() {
+            return Poll::Ready(Some(Ok(Frame::data(rest))));
+        }
         if let Some(message) = self.held.take() {
-            return Poll::Ready(Some(Ok(Frame::data(message))));
+            return Poll::Ready(Some(self.pass_on(message)));
         }
         let Some(message) = ready!(self.poll_message(context)?) else { return Poll::Ready(None) };
+        self.body.begin_anew();
         let inflation = if message[0] == 0 { 1 } else { MAX_INFLATION };
         if Warning::is_due(message.len().saturating_mul(inflation)) {
             self.held = Some(message);
             self.warning.give();
             return Poll::Pending;
         }
-        Poll::Ready(Some(Ok(Frame::data(message))))
+        Poll::Ready(Some(self.pass_on(message)))
     }
 }

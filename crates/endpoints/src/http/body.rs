@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use despina_serving::memory::{self, LEAST_COUNTED, Share};
 use despina_serving::{Result, failure};
 use hyper::header::{self, HeaderMap};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -10,7 +11,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::compression::Coding;
 use super::refusal::Refusal;
 use crate::call;
-use crate::door::{MAX_INFLATION, SizeLimit};
+use crate::door::SizeLimit;
+use crate::inflation::{MAX_INFLATION, inflate};
 use crate::stall::RequestBody;
 
 /// Enough for the default limit on size, in chunks of half a kilobyte.
@@ -45,7 +47,10 @@ pub(super) async fn read(
     let share = INFLATED.acquire_many(most.div_ceil(1024).min(INFLATION_BUDGET) as u32).await;
     let mut share = share.map_err(|error| failure!(Internal, "{error}"))?;
     let inflate = move || {
-        let bytes = Coding::inflate(&bytes, limit)?;
+        let SizeLimit { bytes: limit, advice } = limit;
+        let too_large =
+            || failure!(InvalidArgument, "the body inflates to over {limit} bytes; {advice}");
+        let bytes = inflate(&bytes, limit)?.ok_or_else(too_large)?;
         Ok((share.split(bytes.len().div_ceil(1024).min(share.num_permits())), bytes))
     };
     let (share, bytes) = call::convert(most, inflate).await?;
@@ -56,9 +61,15 @@ pub(super) async fn read(
 async fn receive(body: &mut RequestBody, limit: SizeLimit) -> Result<Bytes, Refusal> {
     let SizeLimit { bytes: limit, advice } = limit;
     let is_chunked = body.size_hint().exact().is_none();
-    let (mut bytes, mut chunks) = (Vec::new(), 0);
+    let (mut bytes, mut chunks, mut share) = (Vec::new(), 0, Share::for_request(0)?);
     while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= limit as u64 {
-        let Some(data) = body.next().await.transpose()? else { return Ok(bytes.into()) };
+        let Some(data) = body.next().await.transpose()? else {
+            let is_counted = bytes.len() >= LEAST_COUNTED;
+            return Ok(if is_counted { memory::attach(bytes.into(), share) } else { bytes.into() });
+        };
+        if bytes.len() + data.len() >= LEAST_COUNTED {
+            share.resize(bytes.len() + data.len())?;
+        }
         if !is_chunked && bytes.capacity() - bytes.len() < data.len() {
             let trusted = (bytes.len() * 3).max(TRUSTED_CLAIM);
             bytes.reserve_exact(data.len() + trusted.min(body.size_hint().lower() as usize));

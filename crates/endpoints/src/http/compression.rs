@@ -2,16 +2,12 @@
 
 use std::io::{self, Read};
 
-use bytes::Bytes;
-use despina_serving::{Quoted, Result, failure, require};
+use despina_serving::{Quoted, Result, failure};
 use flate2::Compression;
-use flate2::bufread::{GzEncoder, MultiGzDecoder, ZlibDecoder, ZlibEncoder};
+use flate2::bufread::{GzEncoder, ZlibEncoder};
 use hyper::header::{self, HeaderMap, HeaderValue};
 
 use super::refusal::Refusal;
-use crate::door::SizeLimit;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Clone, Copy)]
 pub(super) enum Coding {
@@ -54,19 +50,6 @@ impl Coding {
             Some((Self::named(name.trim())?, weight)).filter(|_| weight > 0.0)
         };
         Some(offers.rsplit(',').filter_map(weigh).max_by(|a, b| a.1.total_cmp(&b.1))?.0)
-    }
-
-    /// Goes by the data, since clients mix the two names up and Triton lets them.
-    pub fn inflate(data: &[u8], SizeLimit { bytes: limit, advice }: SizeLimit) -> Result<Bytes> {
-        let allowance = (limit as u64).saturating_add(1);
-        let inflated = match data.starts_with(&GZIP_MAGIC) {
-            true => read_all(MultiGzDecoder::new(data).take(allowance)),
-            false => read_all(ZlibDecoder::new(data).take(allowance)),
-        };
-        let inflated =
-            inflated.map_err(|e| failure!(InvalidArgument, "cannot inflate the body: {e}"))?;
-        require!(inflated.len() <= limit, "the body inflates to over {limit} bytes; {advice}");
-        Ok(inflated.into())
     }
 
     pub fn compress(self, data: &[u8]) -> io::Result<Vec<u8>> {

@@ -1,6 +1,5 @@
 //! The `curl` command that is printed at start.
 
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use despina_serving::{Model, NamedTensor, Server};
@@ -15,36 +14,40 @@ const MAX_SPELLED_ZEROS: usize = 256;
 /// No client is answered during the search for inputs, however many models there are.
 const SEARCH_TIME: Duration = Duration::from_secs(5);
 
+/// How the HTTP port is reached.
+pub(crate) struct Target {
+    /// Such as `http://127.0.0.1:8000`.
+    pub origin: String,
+    /// `curl`, with any options for access.
+    pub program: String,
+    pub max_input_size: usize,
+}
+
 /// Embeds a text, or infers on the first model for which inputs can be found, or else asks for the
 /// server's metadata.
-pub(crate) fn example_command(
-    server: &Server,
-    address: SocketAddr,
-    max_input_size: usize,
-) -> String {
+pub(crate) fn example_command(server: &Server, target: &Target) -> String {
+    let Target { origin, program, .. } = target;
     if let Some(model) = super::openai::embedding_models(server).next() {
         let body =
             serde_json::json!({ "model": model.name(), "input": "The ferry leaves at seven." });
-        return format!("curl 'http://{address}/v1/embeddings' -d {}", quote(&body.to_string()));
+        return format!("{program} '{origin}/v1/embeddings' -d {}", quote(&body.to_string()));
     }
-    let base = format!("http://{address}/v2");
     let deadline = Instant::now() + SEARCH_TIME;
     let infer = |model: &Model| {
         let latest = server.model(model.name(), "").ok()?;
         (latest.version() == model.version()).then_some(())?;
-        infer_command(model, &base, max_input_size, deadline)
+        infer_command(model, target, deadline)
     };
     server
         .models()
         .iter()
         .find_map(|model| infer(model))
-        .unwrap_or_else(|| format!("curl '{base}'"))
+        .unwrap_or_else(|| format!("{program} '{origin}/v2'"))
 }
 
 fn infer_command(
     model: &Model,
-    base: &str,
-    max_input_size: usize,
+    &Target { ref origin, ref program, max_input_size }: &Target,
     deadline: Instant,
 ) -> Option<String> {
     let mut json = br#"{"inputs":["#.to_vec();
@@ -69,12 +72,12 @@ fn infer_command(
     if length + piped_bytes.unwrap_or(0) > max_input_size {
         return None;
     }
-    let url = format!("{base}/models/{}/infer", utf8_percent_encode(model.name(), SEGMENT));
+    let url = format!("{origin}/v2/models/{}/infer", utf8_percent_encode(model.name(), SEGMENT));
     let (url, json) = (quote(&url), quote(&json));
     Some(match piped_bytes {
-        None => format!("curl {url}{destination} -d {json}"),
+        None => format!("{program} {url}{destination} -d {json}"),
         Some(zeros) => format!(
-            "(printf %s {json}; head -c {zeros} /dev/zero) | curl {url}{destination} \
+            "(printf %s {json}; head -c {zeros} /dev/zero) | {program} {url}{destination} \
              -H 'Inference-Header-Content-Length: {length}' --data-binary @-"
         ),
     })

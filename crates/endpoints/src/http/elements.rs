@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use bytemuck::{NoUninit, Pod};
+use bytes::Bytes;
 use despina::DType;
-use despina_serving::{Quoted, Result, datatype, failure, require, strings};
+use despina_serving::{Quoted, Result, datatype, failure, memory, require, strings};
 use serde::Serialize;
 
 /// JSON has no such numbers, but Triton reads these words. Each comes before any that starts it.
@@ -22,14 +23,19 @@ pub(super) fn fits_json(dtype: DType) -> bool {
     !matches!(dtype, DType::F16 | DType::BF16)
 }
 
+/// Holds the memory in which `bytes` of tensors become text, of which `false,` is the longest.
+pub(super) fn room_to_write(bytes: usize) -> Result<memory::Share> {
+    Ok(memory::Share::of(if bytes < memory::LEAST_COUNTED { 0 } else { 6 * bytes })?)
+}
+
 /// The bytes of the `count` elements in `array`, which is valid JSON, nested in any way.
-pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Vec<u8>> {
+pub(super) fn parse(array: &str, dtype: DType, count: usize) -> Result<Bytes> {
     require!(array.starts_with('['), "\"data\" must be an array, not {}", Quoted(array));
     parse_elements(Array { text: array, dtype, count })
 }
 
 /// As [`parse`], for a lone value or an array of any length. Gives the count too.
-pub(super) fn parse_uncounted(text: &str, dtype: DType) -> Result<(Vec<u8>, usize)> {
+pub(super) fn parse_uncounted(text: &str, dtype: DType) -> Result<(Bytes, usize)> {
     if dtype == DType::String {
         let bytes = parse_elements(Array { text, dtype, count: 0 })?;
         let count = strings::elements(&bytes).count();
@@ -39,7 +45,16 @@ pub(super) fn parse_uncounted(text: &str, dtype: DType) -> Result<(Vec<u8>, usiz
     Ok((parse_elements(Array { text, dtype, count })?, count))
 }
 
-fn parse_elements(array: Array<'_>) -> Result<Vec<u8>> {
+fn parse_elements(array: Array<'_>) -> Result<Bytes> {
+    // An element takes at least two characters, and an empty string's three become four bytes.
+    let most = match array.dtype {
+        DType::String => 2 * array.text.len(),
+        dtype => array.count.min(array.text.len() / 2 + 1) * dtype.size(),
+    };
+    memory::for_request(most, || parse_by_type(&array))
+}
+
+fn parse_by_type(array: &Array<'_>) -> Result<Vec<u8>> {
     match array.dtype {
         DType::Bool => array.parse(|text| text.parse::<bool>().ok()),
         DType::U8 => array.parse(|text| text.parse::<u8>().ok()),

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use despina_serving::{Error, Model, NamedTensor, Parameter, Part, Quoted, Response, Result};
+use despina_serving::{Error, Model, NamedTensor, Part, Quoted, Response, Result};
 use despina_serving::{TensorSpec, failure, require};
 use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
@@ -15,6 +15,7 @@ use super::reply::{self, Body, Reply, unwritable};
 use super::{elements, refusal};
 use crate::delivery::Delivery;
 use crate::door::Door;
+use crate::forwarding::Forwarded;
 use crate::order::Order;
 use crate::stamps::Arrival;
 use crate::{call, outbox};
@@ -93,7 +94,7 @@ async fn receive(
     Ok(order)
 }
 
-fn read(model: Arc<Model>, body: &[u8], forwarded: Vec<(String, Parameter)>) -> Result<Order> {
+fn read(model: Arc<Model>, body: &[u8], forwarded: Forwarded) -> Result<Order> {
     let text = Text::new(body)?;
     let Members(mut members) = text.parse_or_default()?;
     let id = members.get("id").and_then(|id| serde_json::from_str::<String>(id.get()).ok());
@@ -148,7 +149,7 @@ fn read_input(spec: &TensorSpec, value: &RawValue) -> Result<NamedTensor> {
         shape[axis] = count.checked_div(product(&shape)).unwrap_or(1);
     }
     require!(product(&shape) == count, "{count} elements cannot have the shape {:?}", spec.shape);
-    Ok(NamedTensor { name: spec.name.clone(), dtype: spec.dtype, shape, data: data.into() })
+    Ok(NamedTensor { name: spec.name.clone(), dtype: spec.dtype, shape, data })
 }
 
 /// `None` for the part that only ends the responses.
@@ -160,6 +161,7 @@ fn write_object(
     delivery: &Delivery,
     Response { outputs, parameters }: &Response,
 ) -> Result<Vec<u8>> {
+    let _share = elements::room_to_write(outputs.iter().map(|output| output.data.len()).sum())?;
     let mut out = Vec::new();
     write_origin(&mut out, delivery).map_err(unwritable)?;
     for parameter in parameters {

@@ -11,7 +11,7 @@ pub(super) fn live() -> Reply {
 }
 
 pub(super) fn ready(server: &Server) -> Reply {
-    let obstacle = (!server.is_ready()).then(|| match server.is_stopping() {
+    let obstacle = (!server.is_ready()).then(|| match server.is_leaving() {
         true => "the server is shutting down",
         false => "a model is not ready; see /v2/repository/index",
     });
@@ -29,10 +29,7 @@ fn readiness(server: &Server, mut answer: Value, obstacle: Option<&str>) -> Repl
     answer["error"] = obstacle.into();
     let mut reply = reply::json_text(answer.to_string());
     // Triton says "no" with 400, even of a model that it does not know.
-    *reply.status_mut() = if server.is_stopping() {
-        StatusCode::SERVICE_UNAVAILABLE
-    } else {
-        StatusCode::BAD_REQUEST
-    };
+    *reply.status_mut() =
+        if server.is_leaving() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST };
     reply
 }

@@ -8,7 +8,7 @@ use hyper::header::{HeaderMap, HeaderName};
 
 use super::compression::Coding;
 use super::reply::Reply;
-use super::{infer_reply, infer_request};
+use super::{elements, infer_reply, infer_request};
 use crate::call;
 use crate::door::Door;
 use crate::stamps::Arrival;
@@ -36,7 +36,12 @@ pub(super) async fn answer(
         |name: &str| coding.is_none() && delivery.treatments.is_empty() && form.is_binary(name);
     let worked_on = response.outputs.iter().filter(|output| !is_sent_as_it_is(&output.name));
     let cost = worked_on.map(|output| output.data.len()).sum();
-    let write = move || infer_reply::write(&delivery, &form, delivery.treat(response)?, coding);
+    let write = move || {
+        let response = delivery.treat(response)?;
+        let as_text = response.outputs.iter().filter(|output| !form.is_binary(&output.name));
+        let _share = elements::room_to_write(as_text.map(|output| output.data.len()).sum())?;
+        infer_reply::write(&delivery, &form, response, coding)
+    };
     call::convert(cost, write).await
 }
 

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use despina_serving::{Model, NamedTensor, Parameter, Quoted, Result, datatype, require};
+use despina_serving::{Model, NamedTensor, Quoted, Result, datatype, require};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::elements;
 use super::infer_reply::Form;
 use super::json::{self, Members, Text};
+use crate::forwarding::Forwarded;
 use crate::order::Order;
 use crate::parameters::Parameters;
 use crate::shared_memory::SharedMemory;
@@ -21,7 +22,7 @@ pub(super) fn read(
     model: Arc<Model>,
     mut body: Bytes,
     json_length: Option<usize>,
-    forwarded: Vec<(String, Parameter)>,
+    forwarded: Forwarded,
     memory: &SharedMemory,
 ) -> Result<(Order, Form)> {
     if json_length == Some(0) {
@@ -124,7 +125,7 @@ impl Input<'_> {
             let Some(size) = parameters.count("binary_data_size")? else {
                 let parse =
                     |data: &RawValue| elements::parse(data.get(), tensor.dtype, tensor.count()?);
-                return Ok(self.data.map(parse).transpose()?.map(Bytes::from));
+                return self.data.map(parse).transpose();
             };
             require!(self.data.is_none(), "it has both \"data\" and a binary_data_size");
             require!(

@@ -1,4 +1,5 @@
-//! The metrics port.
+//! The metrics port, which also has the status page, and the probes for when the others need a
+//! client certificate.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use hyper::Request;
 
 use super::refusal::Refusal;
 use super::reply::{self, Body, Reply};
-use super::route::Methods;
+use super::route::{Methods, Route};
+use super::{health, status_page};
 use crate::call;
 use crate::connection::Protocol;
 use crate::stall::RequestBody;
@@ -23,9 +25,12 @@ impl Metrics {
         exceeded_limit: Option<usize>,
     ) -> Result<Reply, Refusal> {
         let (path, method) = (request.uri().path(), request.method());
-        if !matches!(path, "/metrics" | "/metrics/") {
-            return Err(Refusal::no_route(path));
-        }
+        let ready_made = match (path, Route::parse(path)) {
+            ("/metrics" | "/metrics/", _) => None,
+            (_, Some(Route::Live)) => return Ok(health::live()),
+            (_, Some(Route::Ready)) => return Ok(health::ready(&self.0)),
+            _ => Some(status_page::file(path).ok_or_else(|| Refusal::no_route(path))?),
+        };
         if !Methods::Get.contains(method) {
             return Err(Refusal::wrong_method(path, method, Methods::Get));
         }
@@ -33,6 +38,9 @@ impl Metrics {
             return Err(
                 failure!(Unavailable, "the metrics port already has {limit} connections").into()
             );
+        }
+        if let Some(reply) = ready_made {
+            return Ok(reply);
         }
         let server = self.0.clone();
         let text = call::elsewhere(move || Ok(metrics::render(&server))).await?;

@@ -19,6 +19,7 @@ mod repository;
 mod route;
 mod settings;
 mod shared_memory;
+mod status_page;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -28,17 +29,20 @@ use despina_serving::{Error, config};
 use hyper::http::request::Parts;
 use hyper::{Method, Request};
 
-pub(crate) use self::curl::example_command;
+pub(crate) use self::curl::{Target, example_command};
 pub(crate) use self::metrics::Metrics;
 use self::refusal::Refusal;
 use self::reply::{Body, Reply};
 use self::route::{ModelAction, ModelPath, Route};
-use crate::access::Caller;
+use crate::access::{Api, Caller};
 use crate::connection::Protocol;
 use crate::door::Door;
 use crate::stall::RequestBody;
 use crate::stamps::Arrival;
 use crate::{metadata, statistics};
+
+/// A larger one is not read while its model has no room, or refusals would take the model's CPUs.
+const CHEAP_BODY: u64 = 4096;
 
 pub(crate) struct Http(pub Arc<Door>);
 
@@ -51,7 +55,7 @@ impl Protocol for Http {
             true => openai::refuse(refusal, None),
             false => Reply::from(refusal),
         };
-        let route = match self.admit(&head, exceeded_limit) {
+        let route = match self.admit(&head, &body, exceeded_limit) {
             Ok(route) => route,
             Err(refusal) => {
                 body::discard(&head.headers, body);
@@ -75,14 +79,23 @@ impl Http {
     fn admit<'a>(
         &self,
         head: &'a Parts,
+        body: &RequestBody,
         exceeded_limit: Option<usize>,
     ) -> Result<Route<'a>, Refusal> {
         let path = head.uri.path();
-        let route = Route::parse(path).ok_or_else(|| Refusal::no_route(path))?;
+        let (route, caller) =
+            (Route::parse(path), Caller { headers: &head.headers, exceeded_limit });
+        self.0.access.check(&self.0.server, route.as_ref().map(|route| route.rules().0), caller)?;
+        let route = route.ok_or_else(|| Refusal::no_route(path))?;
         let (api, methods) = route.rules();
-        self.0.access.check(api, Caller { headers: &head.headers, exceeded_limit })?;
         if !methods.contains(&head.method) {
             return Err(Refusal::wrong_method(path, &head.method, methods));
+        }
+        if let (Route::Model(ModelPath { name, version }, _), Api::Inference) = (&route, api)
+            && body.size_hint().upper().is_none_or(|size| size > CHEAP_BODY)
+            && let Ok(model) = self.0.server.model(name, version)
+        {
+            model.check_room()?;
         }
         Ok(route)
     }
@@ -113,7 +126,7 @@ impl Http {
             Route::SharedMemory(memory, region, action) => {
                 shared_memory::answer(&door.shared_memory, memory, &region, action, &body)?
             }
-            Route::Embeddings => Box::pin(openai::embeddings(server, body)).await,
+            Route::Embeddings => Box::pin(openai::embeddings(server, &head.headers, body)).await,
             Route::EmbeddingModels(None) => openai::list_models(server),
             Route::EmbeddingModels(Some(name)) => openai::one_model(server, &name),
             Route::Logging => settings::logging(change(head, &body))?,

@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use despina_serving::embedding::{Group, Vector};
+use despina_serving::trace::TraceContext;
 use despina_serving::{Code, Error, Model, Quoted, Result, Server, failure};
-use hyper::StatusCode;
+use hyper::{HeaderMap, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -16,15 +17,15 @@ use tokio::sync::mpsc;
 use super::openai_request::{Call, Format, Mistake};
 use super::refusal::Refusal;
 use super::reply::{self, Body, Reply};
-use crate::call;
+use crate::{call, forwarding};
 
 /// What the paths of these routes start with.
 pub(super) const PREFIX: &str = "/v1/";
 /// In a message that lists the models.
 const MAX_NAMES: usize = 20;
 
-pub(super) async fn embeddings(server: &Arc<Server>, body: Bytes) -> Reply {
-    embed(server, body).await.unwrap_or_else(Reply::from)
+pub(super) async fn embeddings(server: &Arc<Server>, headers: &HeaderMap, body: Bytes) -> Reply {
+    embed(server, headers, body).await.unwrap_or_else(Reply::from)
 }
 
 pub(super) fn list_models(server: &Server) -> Reply {
@@ -42,7 +43,10 @@ pub(super) fn refuse(refusal: Refusal, param: Option<&str>) -> Reply {
     let Refusal { status, message, .. } = &refusal;
     let kind = if status.is_client_error() { "invalid_request_error" } else { "server_error" };
     let is_unknown_model = *status == StatusCode::NOT_FOUND && param == Some("model");
-    let code = is_unknown_model.then_some("model_not_found");
+    let code = match *status {
+        StatusCode::UNAUTHORIZED => Some("invalid_api_key"),
+        _ => is_unknown_model.then_some("model_not_found"),
+    };
     let error =
         json!({ "error": { "message": message, "type": kind, "param": param, "code": code } });
     Reply::from(refusal).map(|_| Body::whole(error.to_string()))
@@ -54,7 +58,7 @@ impl From<Mistake> for Reply {
     }
 }
 
-async fn embed(server: &Arc<Server>, body: Bytes) -> Result<Reply, Mistake> {
+async fn embed(server: &Arc<Server>, headers: &HeaderMap, body: Bytes) -> Result<Reply, Mistake> {
     let server = Arc::clone(server);
     let prepare = move || -> Result<_, Mistake> {
         let Call { model, texts, format, dimensions } = Call::parse(&body)?;
@@ -64,21 +68,26 @@ async fn embed(server: &Arc<Server>, body: Bytes) -> Result<Reply, Mistake> {
     };
     let (model, groups, format) = call::elsewhere(move || Ok(prepare())).await??;
     let tokens = groups.iter().map(Group::tokens).sum();
-    let vectors = run(&model, groups).await?;
+    let vectors = run(&model, groups, forwarding::trace_context(headers)).await?;
     let size = vectors.iter().map(|vector| size_of_val(&vector.values[..])).sum();
     Ok(call::convert(size, move || write(model.name(), vectors, format, tokens)).await?)
 }
 
 /// Feeds the model a few groups at a time, so that a large call neither fills its queue nor keeps
 /// other callers out. Dropping the future cancels those under way.
-async fn run(model: &Model, groups: Vec<Group>) -> Result<Vec<Vector>> {
+async fn run(
+    model: &Model,
+    groups: Vec<Group>,
+    mut caller: Option<TraceContext>,
+) -> Result<Vec<Vector>> {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let (count, concurrency) = (groups.len(), model.embedder()?.concurrency());
     let (mut groups, mut tickets, mut vectors) = (groups.into_iter(), Vec::new(), Vec::new());
     for finished in 0..count {
         for group in groups.by_ref().take(finished + concurrency - tickets.len()) {
             let sender = sender.clone();
-            tickets.push(group.submit(model, move |outcome| drop(sender.send(outcome)))?);
+            let reply = move |outcome| drop(sender.send(outcome));
+            tickets.push(group.submit(model, caller.take(), reply)?);
         }
         let silent = || failure!(Internal, "the model gave no reply");
         vectors.extend(receiver.recv().await.ok_or_else(silent)??);

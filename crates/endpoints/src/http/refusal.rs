@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::reply::{self, Reply};
 use super::route::Methods;
-use crate::access::Denial;
+use crate::access::{Denial, NO_KEY};
 use crate::stall::{Interruption, STALLED};
 
 pub(super) struct Refusal {
@@ -55,9 +55,17 @@ impl From<Error> for Refusal {
     }
 }
 
+impl From<despina::Error> for Refusal {
+    fn from(error: despina::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
         match denial {
+            Denial::Unauthenticated => Self::new(StatusCode::UNAUTHORIZED, NO_KEY.into())
+                .with(header::WWW_AUTHENTICATE, "Bearer"),
             Denial::Restricted(key) => {
                 let message = format!("This API is restricted, expecting header '{key}'");
                 Self::new(StatusCode::FORBIDDEN, message)

@@ -67,6 +67,10 @@ impl Stepwise {
         outputs
     }
 
+    pub fn drop_idle(&self) {
+        self.idle().clear();
+    }
+
     fn idle(&self) -> MutexGuard<'_, Vec<Leftovers>> {
         self.0.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -17,10 +17,10 @@ use super::graph::{self, Graph};
 use super::{IncidentCounts, Loaded, Loading};
 use crate::config::{Interface, ModelConfig, Port};
 use crate::job::Run;
-use crate::{NamedTensor, Quoted, Result, Settings, datatype, failure, require, strings};
+use crate::{NamedTensor, Quoted, Result, Settings, datatype, failure, memory, require, strings};
 
 struct Engine {
-    session: Session,
+    session: Arc<Session>,
     dump: Option<Arc<OnceLock<Dump>>>,
     name: String,
     version: u64,
@@ -66,7 +66,8 @@ pub(super) fn load(model: &despina::Model, loading: &mut Loading) -> Result<Load
     let (dump, name, version) =
         (loading.context.settings.dump.clone(), loading.config.name.clone(), loading.version);
     graph::load(loading, &interface, || {
-        Ok(Engine { session: model.load()?, dump, name, version, incidents: Mutex::default() })
+        let session = memory::enrol(model.load()?);
+        Ok(Engine { session, dump, name, version, incidents: Mutex::default() })
     })
 }
 
@@ -181,6 +182,7 @@ fn copy_if_needed(input: &NamedTensor, memory_limit: usize) -> Result<Option<Ten
             needed <= memory_limit,
             "the strings of input {name} need {needed} bytes, and the memory limit is {memory_limit}"
         );
+        let _share = memory::Share::of(needed)?;
         let texts = strings::split(&input.data).map(|text| text.map(String::from));
         let texts = texts.collect::<Result<_>>().map_err(|e| e.at(format_args!("input {name}")))?;
         return Ok(Some(Tensor::from_strings(&input.shape, texts)?));

@@ -15,7 +15,7 @@ pub fn to_json(config: &ModelConfig) -> Result<String> {
     Ok(value.map_err(|error| failure!(Internal, "{error}"))?.to_string())
 }
 
-pub(crate) fn from_json(text: &str) -> Result<ModelConfig> {
+pub fn from_json(text: &str) -> Result<ModelConfig> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let message = DynamicMessage::deserialize(DESCRIPTOR.clone(), &mut reader)
         .and_then(|message| reader.end().map(|()| message))

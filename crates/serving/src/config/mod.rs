@@ -18,11 +18,11 @@ use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 
 pub(crate) use defaults::{complete_identity, complete_instances, complete_scheduling};
 pub(crate) use interface::{Interface, Port, mark_scalars};
-pub(crate) use json::from_json;
-pub use json::to_json;
+pub use json::{from_json, to_json};
 pub use schema::*;
 pub(crate) use support::ignored_settings;
 pub(crate) use tensors::{drop_repeated_outputs, signature};
+pub use text::parse;
 pub(crate) use text::read;
 
 use self::model_config::SchedulingChoice;

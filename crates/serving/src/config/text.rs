@@ -24,7 +24,7 @@ pub(crate) fn read(path: &Path) -> Result<ModelConfig> {
 }
 
 /// The schema has no recursive message, so the parser's depth is bounded whatever the text.
-pub(super) fn parse(bytes: &[u8]) -> Result<ModelConfig> {
+pub fn parse(bytes: &[u8]) -> Result<ModelConfig> {
     // Follows a byte order mark. Bytes of another encoding are harmless in a comment, and are
     // reported by line or by name anywhere else.
     let text = encoding_rs::UTF_8.decode(bytes).0;

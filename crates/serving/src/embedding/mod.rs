@@ -19,6 +19,7 @@ use crate::config::ModelConfig;
 use crate::context::{Context, Member};
 use crate::model::only_response;
 use crate::responder::Origin;
+use crate::trace::TraceContext;
 use crate::{Model, Quoted, Request, Response, Result, Signature, Ticket, failure, require};
 use files::Files;
 use head::Head;
@@ -138,6 +139,7 @@ impl Group {
     pub fn submit(
         self,
         model: &Model,
+        trace_context: Option<TraceContext>,
         reply: impl FnOnce(Result<Vec<Vector>>) + Send + 'static,
     ) -> Result<Ticket> {
         let Embedder { network, tokenizer, .. } = &*self.embedder;
@@ -145,6 +147,8 @@ impl Group {
         let request = Request {
             inputs: network.inputs(&encodings, tokenizer)?,
             outputs: vec![network.output().to_owned()],
+            trace_context,
+            continues_a_call: !self.is_first,
             ..Request::default()
         };
         let is_first = self.is_first;

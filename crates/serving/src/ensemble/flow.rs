@@ -231,6 +231,7 @@ impl Flow {
             sequence: template.sequence.clone(),
             parameters: template.parameters.clone(),
             trace: self.responder.trace().and_then(|trace| trace.child(&step.name, step.version)),
+            trace_context: None,
             ..*template
         };
         let flow = Arc::clone(self);

@@ -118,15 +118,7 @@ impl Distributions {
     pub(super) fn write_histogram(&self, family: &mut Family, labels: &Labels) {
         let Some(histogram) = &self.first_response else { return };
         let (counts, sum) = histogram.seen.lock().clone();
-        let total: u64 = counts.iter().sum();
-        family.add_part("_count", labels, None, total);
-        family.add_part("_sum", labels, None, sum);
-        let mut at_most = 0;
-        for (bound, count) in histogram.bounds.iter().zip(counts) {
-            at_most += count;
-            family.add_part("_bucket", labels, Some(("le", bound)), at_most);
-        }
-        family.add_part("_bucket", labels, Some(("le", &"+Inf")), total);
+        family.add_histogram(labels, &histogram.bounds, &counts, sum);
     }
 }
 

@@ -60,6 +60,19 @@ impl Family<'_> {
         self.add_part("", labels, None, value);
     }
 
+    /// `counts` has one for each bound, and one for the rest.
+    pub fn add_histogram(&mut self, labels: &Labels, bounds: &[f64], counts: &[u64], sum: f64) {
+        let total: u64 = counts.iter().sum();
+        self.add_part("_count", labels, None, total);
+        self.add_part("_sum", labels, None, sum);
+        let mut at_most = 0;
+        for (bound, count) in bounds.iter().zip(counts) {
+            at_most += count;
+            self.add_part("_bucket", labels, Some(("le", bound)), at_most);
+        }
+        self.add_part("_bucket", labels, Some(("le", &"+Inf")), total);
+    }
+
     /// One of the series that make up a summary or a histogram.
     pub fn add_part(
         &mut self,

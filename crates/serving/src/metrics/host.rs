@@ -1,9 +1,9 @@
-//! The series that describe the machine.
+//! The series that describe the machine, and the process's share of it.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, System};
+use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Settings;
 use super::exposition::{Exposition, Labels};
@@ -42,11 +42,23 @@ impl Host {
         gauge("nv_cpu_utilization", "The busy share of the machine's CPUs, from 0 to 1", busy);
         gauge("nv_cpu_memory_total_bytes", "The machine's memory", system.total_memory() as f64);
         gauge("nv_cpu_memory_used_bytes", "The part that is in use", system.used_memory() as f64);
+        if let Some(own) = system.process(own_id()) {
+            gauge("process_resident_memory_bytes", "The server's own memory", own.memory() as f64);
+            let seconds = own.accumulated_cpu_time() as f64 / 1000.0;
+            page.family("process_cpu_seconds_total", "counter", "The server's own CPU time")
+                .add(&Labels::default(), seconds);
+        }
     }
+}
+
+fn own_id() -> Pid {
+    Pid::from_u32(std::process::id())
 }
 
 fn refresh(system: &mut System) -> Instant {
     system.refresh_cpu_usage();
     system.refresh_memory();
+    let kinds = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own_id()]), false, kinds);
     Instant::now()
 }

@@ -13,7 +13,7 @@ pub(super) fn of(model: &Model, settings: &Settings) -> Labels {
     {
         // An uploaded model is in no repository.
         let root = roots.iter().find(|root| model.folder_path().parent() == Some(root));
-        labels.set("namespace", root.map(|root| root.to_string_lossy()).unwrap_or_default());
+        labels.set("namespace", root.map(|root| settings.name_of(root)).unwrap_or_default());
     }
     for (tag, value) in &model.config().metric_tags {
         labels.set(&format!("_{tag}"), value);

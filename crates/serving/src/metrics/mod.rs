@@ -4,6 +4,7 @@ mod distributions;
 mod exposition;
 mod host;
 mod labels;
+mod process;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,11 @@ use distributions::{FIRST_RESPONSE, Phase};
 use exposition::{Exposition, Labels};
 pub(crate) use host::Host;
 pub(crate) use labels::check_tags;
+pub use process::Denial;
+pub(crate) use process::Denials;
 
 use crate::backend::INCIDENT_LABELS;
-use crate::statistics::{Tally, Totals};
+use crate::statistics::{Spread, Tally, Totals};
 use crate::{Model, Server};
 
 /// The media type of [`render`]'s text.
@@ -135,8 +138,10 @@ pub fn render(server: &Server) -> String {
     let mut page = Exposition::default();
     write_counts(&mut page, &subjects);
     write_latencies(&mut page, &subjects, &server.settings().metrics);
+    write_spreads(&mut page, &subjects);
     write_gauges(&mut page, &subjects);
     write_integrity(&mut page, &subjects);
+    process::write(&mut page, server);
     server.context().host.write(&mut page);
     let mut text = page.into_text();
     server.context().custom_metrics.render(&mut text);
@@ -186,6 +191,18 @@ fn write_latencies(page: &mut Exposition, subjects: &[Subject], settings: &Setti
     }
 }
 
+fn write_spreads(page: &mut Exposition, subjects: &[Subject]) {
+    let mut histogram = |name, help, read: fn(&Totals) -> &Spread| {
+        let mut family = page.family(name, "histogram", help);
+        for Subject { labels, totals, .. } in subjects {
+            let Spread { counts, sum } = read(totals);
+            family.add_histogram(labels, &Spread::BOUNDS, counts, *sum);
+        }
+    };
+    histogram("despina_request_seconds", "From arrival to answer", |totals| &totals.request_spread);
+    histogram("despina_queue_seconds", "Spent queued", |totals| &totals.queue_spread);
+}
+
 fn write_gauges(page: &mut Exposition, subjects: &[Subject]) {
     let mut gauge = |name, help, read: fn(&Model) -> f64| {
         let mut family = page.family(name, "gauge", help);
@@ -197,6 +214,7 @@ fn write_gauges(page: &mut Exposition, subjects: &[Subject]) {
     gauge("nv_model_load_duration_secs", "Seconds that the last load took", |model| {
         model.load_time().as_secs_f64()
     });
+    gauge("despina_model_ready", "1 if it can answer", |model| model.check_health().is_ok().into());
     gauge("despina_model_fallback", "1 if ONNX Runtime serves the model", |model| {
         model.is_fallback().into()
     });

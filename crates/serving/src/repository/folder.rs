@@ -30,7 +30,7 @@ impl ModelFolder {
     /// Writes `files`, by their paths in the folder, where only this user can reach them.
     pub(super) fn upload(name: &str, files: &[(String, Bytes)]) -> Result<Self> {
         let unwritable = |error| failure!(Internal, "cannot store the model's files: {error}");
-        let upload = private_folder().map_err(unwritable)?;
+        let upload = private_folder_in(&std::env::temp_dir()).map_err(unwritable)?;
         let path = upload.path().join(name);
         for (file, content) in files {
             require!(is_downward(file), "the file {} is outside the model's folder", Quoted(file));
@@ -101,12 +101,13 @@ impl ModelFolder {
     }
 }
 
-fn private_folder() -> std::io::Result<TempDir> {
+/// A temporary folder that only this user can reach.
+pub fn private_folder_in(parent: &Path) -> std::io::Result<TempDir> {
     use std::os::unix::fs::PermissionsExt;
     tempfile::Builder::new()
         .prefix("despina-")
         .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir()
+        .tempdir_in(parent)
 }
 
 fn is_downward(file: &str) -> bool {

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Id;
+use super::{Id, Mirror};
 use crate::backend::{self, Kind};
 use crate::config::ModelConfig;
 use crate::config::model_version_policy::PolicyChoice;
@@ -35,6 +35,7 @@ pub(super) fn scan(settings: &Settings) -> Result<BTreeMap<Id, Vec<&Path>>> {
     let roots = roots(settings);
     for (index, root) in roots.iter().enumerate().filter(|(n, root)| !roots[..*n].contains(root)) {
         let namespace = if settings.namespacing { index } else { 0 };
+        settings.mirror_in(root).map(Mirror::refresh).transpose()?;
         for name in folders(root)? {
             found.entry(Id { name, namespace }).or_default().push(&**root);
         }

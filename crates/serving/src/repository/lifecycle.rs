@@ -2,6 +2,7 @@
 //! and probes never wait for a load.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -28,6 +29,8 @@ pub struct LoadOptions {
 
 pub(crate) struct Repository {
     pub context: Arc<Context>,
+    /// Whether the last poll could not read the repositories.
+    pub has_poll_failed: AtomicBool,
     pub(super) catalog: RwLock<Catalog>,
     /// One change to a model at a time.
     turns: Mutex<BTreeMap<Id, Arc<Mutex<()>>>>,
@@ -41,6 +44,7 @@ impl Repository {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
         Arc::new(Self {
             context,
+            has_poll_failed: <_>::default(),
             catalog: <_>::default(),
             turns: <_>::default(),
             ensemble_turn: <_>::default(),
@@ -71,6 +75,17 @@ impl Repository {
     /// Whether a model that was to be served has no version to serve.
     pub fn has_failures(&self) -> bool {
         self.catalog.read().entries().any(|(_, entry)| entry.has_failed())
+    }
+
+    /// Each model that is to be served, and whether its last load failed.
+    pub fn last_loads(&self) -> BTreeMap<String, bool> {
+        let mut outcomes = BTreeMap::new();
+        for (id, entry) in self.catalog.read().entries() {
+            if entry.failure.is_some() || !entry.serving.is_empty() {
+                *outcomes.entry(id.name).or_default() |= entry.failure.is_some();
+            }
+        }
+        outcomes
     }
 
     pub fn model_folders(&self) -> Result<Vec<String>> {
@@ -132,7 +147,9 @@ impl Repository {
         if self.context.settings.control != Control::Poll {
             return Err(failure!(Unavailable, "polling needs --model-control-mode=poll"));
         }
-        let found = layout::scan(&self.context.settings)?;
+        let found = layout::scan(&self.context.settings);
+        self.has_poll_failed.store(found.is_err(), Ordering::Relaxed);
+        let found = found?;
         self.load_all(found.keys().collect(), &found);
         let known: Vec<_> = self.catalog.read().entries().map(|(id, _)| id).collect();
         known.iter().filter(|id| !found.contains_key(id)).for_each(|id| drop(self.retire(id)));

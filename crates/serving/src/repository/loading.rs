@@ -11,7 +11,7 @@ use super::fingerprint::Fingerprint;
 use super::plan::Plan;
 use super::{Id, ModelFolder, Peers, Repository};
 use crate::config::ModelConfig;
-use crate::{Control, Error, Model, Quoted, Result, failure, require};
+use crate::{Code, Control, Error, Model, Quoted, Result, failure, require};
 
 /// Of ensembles within ensembles.
 const MAX_NESTING: usize = 32;
@@ -77,7 +77,7 @@ impl Repository {
         found: &Found<'_>,
     ) -> Result<()> {
         let (id, settings) = (order.id, &self.context.settings);
-        let folder = order.upload.take().map_or_else(|| locate(id, found), Ok);
+        let folder = order.upload.take().map_or_else(|| self.locate(&order, found), Ok);
         let fingerprint = order.config.is_none().then(|| match &folder {
             Ok(folder) if settings.control != Control::None => Fingerprint::of(&folder.path),
             _ => Fingerprint::default(),
@@ -118,9 +118,29 @@ impl Repository {
                 })?;
             Ok((models, plan.folder))
         });
-        // An ensemble's failure may lie with its steps, so the same files are worth another try.
-        let files = fingerprint.filter(|_| outcome.is_ok() || !is_ensemble);
+        // The same files are worth another try if the failure may lie with an ensemble's steps, or
+        // may pass, as a lack of memory does.
+        let is_final = |(_, error): &(_, Error)| !is_ensemble && error.code != Code::Unavailable;
+        let files = fingerprint.filter(|_| outcome.as_ref().err().is_none_or(is_final));
         self.record(id, outcome, files)
+    }
+
+    fn locate(&self, order: &Order<'_>, found: &Found<'_>) -> Result<Arc<ModelFolder>> {
+        let (id, settings) = (order.id, &self.context.settings);
+        match found.get(id).map(Vec::as_slice) {
+            Some([root]) => {
+                if let Some(mirror) = settings.mirror_in(root) {
+                    self.fetch(mirror, id, order.config.as_ref())?;
+                }
+                Ok(Arc::new(ModelFolder::at(root.join(&id.name))))
+            }
+            Some(roots) => Err(failure!(
+                InvalidArgument,
+                "it is in several repositories, {:?}; remove one, or use --model-namespacing",
+                Vec::from_iter(roots.iter().map(|root| settings.name_of(root)))
+            )),
+            None => Err(not_in_repository(&id.name)),
+        }
     }
 
     /// The outcome of the last load, if that stands.
@@ -242,17 +262,6 @@ impl Repository {
         let mut watched = self.running.lock();
         watched.retain(|(_, closure)| !closure.is_done());
         watched.extend(model.closure().map(|closure| (Arc::downgrade(model), closure)));
-    }
-}
-
-fn locate(id: &Id, found: &Found<'_>) -> Result<Arc<ModelFolder>> {
-    match found.get(id).map(Vec::as_slice) {
-        Some([root]) => Ok(Arc::new(ModelFolder::at(root.join(&id.name)))),
-        Some(roots) => Err(failure!(
-            InvalidArgument,
-            "it is in several repositories, {roots:?}; remove one, or use --model-namespacing"
-        )),
-        None => Err(not_in_repository(&id.name)),
     }
 }
 

@@ -7,13 +7,16 @@ mod folder;
 mod layout;
 mod lifecycle;
 mod loading;
+mod mirror;
 mod peers;
 mod plan;
 
 pub use catalog::{IndexEntry, ModelState};
 pub(crate) use folder::ModelFolder;
+pub use folder::private_folder_in;
 pub use lifecycle::LoadOptions;
 pub(crate) use lifecycle::Repository;
+pub use mirror::Mirror;
 pub(crate) use peers::Peers;
 
 /// A model's place in the server.

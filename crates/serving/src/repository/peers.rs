@@ -1,5 +1,6 @@
 //! How one model reaches the others.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use super::{Repository, layout};
@@ -22,7 +23,8 @@ impl Peers {
     pub fn within(&self, namespace: &str) -> Result<Self> {
         let repository = self.repository()?;
         let settings = &repository.context.settings;
-        let named = layout::roots(settings).iter().position(|root| root == namespace);
+        let is_named = |root: &PathBuf| Path::new(&*settings.name_of(root)) == namespace;
+        let named = layout::roots(settings).iter().position(is_named);
         let namespace = named.filter(|_| settings.namespacing).unwrap_or(self.namespace);
         Ok(Self { namespace, ..self.clone() })
     }

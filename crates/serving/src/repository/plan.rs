@@ -32,15 +32,26 @@ impl Plan {
         given: Option<ModelConfig>,
         settings: &Settings,
     ) -> Result<Self> {
+        let (config, kind, versions) = Self::choose(name, &folder.path, given, settings)?;
+        checksum::verify(&config, &folder)?;
+        Ok(Self { folder, config, versions, kind, sole_file: None })
+    }
+
+    /// The configuration, kind and versions, for which no file of a version is read.
+    pub fn choose(
+        name: &str,
+        folder: &Path,
+        given: Option<ModelConfig>,
+        settings: &Settings,
+    ) -> Result<(ModelConfig, Option<Kind>, Vec<u64>)> {
         let mut config = match given {
             Some(config) => config,
-            None => config::read(&config_path(&folder.path, settings))?,
+            None => config::read(&config_path(folder, settings))?,
         };
         let kind = Kind::named_in(&config)?;
         config::complete_identity(&mut config, name)?;
-        let versions = layout::served_versions(&folder.path, &config, kind)?;
-        checksum::verify(&config, &folder)?;
-        Ok(Self { folder, config, versions, kind, sole_file: None })
+        let versions = layout::served_versions(folder, &config, kind)?;
+        Ok((config, kind, versions))
     }
 
     pub fn for_file(name: &str, file: &Path) -> Result<Self> {

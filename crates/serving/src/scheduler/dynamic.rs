@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use super::batching::{Batching, Decision};
+use super::pace::Pace;
 use super::{Next, Offer, Policy, Room, Turn, microseconds};
 use crate::config::model_queue_policy::TimeoutAction;
 use crate::config::{ModelDynamicBatching, ModelQueuePolicy};
@@ -17,6 +18,7 @@ pub(super) struct Dynamic {
     /// There may be 2^64 levels, so only those in use are here.
     levels: BTreeMap<u64, Level>,
     room: Room,
+    pace: Pace,
 }
 
 struct Level {
@@ -26,6 +28,14 @@ struct Level {
     delayed: VecDeque<Job>,
 }
 
+#[derive(Clone, Copy)]
+struct Newcomer {
+    level: u64,
+    bytes: usize,
+    /// See [`crate::Request::continues_a_call`].
+    is_owed: bool,
+}
+
 impl Level {
     fn len(&self) -> usize {
         self.timely.len() + self.delayed.len()
@@ -33,13 +43,20 @@ impl Level {
 }
 
 impl Dynamic {
-    pub fn new(config: Option<&ModelDynamicBatching>, max_batch_size: i32, limits: Limits) -> Self {
+    pub fn new(
+        config: Option<&ModelDynamicBatching>,
+        max_batch_size: i32,
+        instances: usize,
+        limits: Limits,
+    ) -> Self {
+        let batch_size = config.map_or(1, |_| max_batch_size as usize);
+        let pace = Pace::new(limits.queue_time, instances, batch_size);
         let batching = config.map_or(Batching::NONE, |config| {
             let delay = config.max_queue_delay_microseconds;
             Batching::new(max_batch_size, &config.preferred_batch_size, delay)
         });
         let config = config.cloned().unwrap_or_default();
-        Self { config, batching, levels: BTreeMap::new(), room: Room::new(limits) }
+        Self { config, batching, levels: BTreeMap::new(), room: Room::new(limits), pace }
     }
 
     fn policy(&self, level: u64) -> ModelQueuePolicy {
@@ -47,16 +64,27 @@ impl Dynamic {
         own.or(self.config.default_queue_policy).unwrap_or_default()
     }
 
-    fn check_room(&self, job: &Job, level: u64) -> Result<()> {
+    /// Clients that have left must not keep others out.
+    fn make_room(&mut self, newcomer: Newcomer, turn: &mut Turn) -> Result<()> {
+        self.check(newcomer).or_else(|_| {
+            self.drop_cancelled(turn);
+            self.check(newcomer)
+        })
+    }
+
+    fn check(&self, Newcomer { level, bytes, is_owed }: Newcomer) -> Result<()> {
         let limit = self.policy(level).max_queue_size as usize;
         if limit > 0 && self.levels.get(&level).is_some_and(|level| level.len() >= limit) {
             // Clients match on how this starts.
             return Err(failure!(Unavailable, "Exceeds maximum queue size of {limit} requests"));
         }
-        self.room.check(job)
+        if !is_owed {
+            self.pace
+                .check(self.levels.range(..=level).map(|(_, level)| level.timely.len()).sum())?;
+        }
+        self.room.check(bytes)
     }
 
-    /// Clients that have left must not keep others out.
     fn drop_cancelled(&mut self, turn: &mut Turn) {
         let queues = self.levels.values_mut().flat_map(|l| [&mut l.timely, &mut l.delayed]);
         for queue in queues {
@@ -89,10 +117,8 @@ impl Policy for Dynamic {
         let asked = job.request.priority;
         let is_level = (1..=self.config.priority_levels).contains(&asked);
         let level = if is_level { asked } else { self.config.default_priority_level };
-        if self.check_room(&job, level).is_err() {
-            self.drop_cancelled(turn);
-            self.check_room(&job, level)?;
-        }
+        let is_owed = job.request.continues_a_call;
+        self.make_room(Newcomer { level, bytes: job.bytes(), is_owed }, turn)?;
         let policy = self.policy(level);
         let asked = job.request.timeout.filter(|_| policy.allow_timeout_override);
         let timeouts = microseconds(policy.default_timeout_microseconds).into_iter().chain(asked);
@@ -102,6 +128,15 @@ impl Policy for Dynamic {
         let empty = || Level { policy, timely: VecDeque::new(), delayed: VecDeque::new() };
         self.levels.entry(level).or_insert_with(empty).timely.push_back(job);
         Ok(())
+    }
+
+    fn check_any_room(&mut self, turn: &mut Turn) -> Result<()> {
+        // With several levels, it depends on the request.
+        if self.config.priority_levels > 1 {
+            return Ok(());
+        }
+        let level = self.config.default_priority_level;
+        self.make_room(Newcomer { level, bytes: 0, is_owed: false }, turn)
     }
 
     fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next {
@@ -122,10 +157,12 @@ impl Policy for Dynamic {
         if !(offer.is_admitted)(instance) {
             return Next::Claim(instance);
         }
+        self.pace.begin(instance, count, turn.now);
         Next::Run(instance, (0..count).filter_map(|_| self.pop()).collect())
     }
 
-    fn finish(&mut self, _instance: usize, rescheduled: Vec<Job>, turn: &mut Turn) {
+    fn finish(&mut self, instance: usize, rescheduled: Vec<Job>, turn: &mut Turn) {
+        self.pace.end(instance, turn.now);
         turn.dropped
             .extend(rescheduled.into_iter().map(|job| (job, super::sequence::not_iterative())));
     }

@@ -18,6 +18,7 @@ use super::{Next, Offer, Policy, SequenceInputs, Turn, earliest};
 use crate::backend::Backend;
 use crate::config::ModelConfig;
 use crate::job::{Batch, Job};
+use crate::memory::Tidy;
 use crate::responder::Served;
 use crate::{Result, SequenceId, failure};
 
@@ -55,6 +56,7 @@ struct Shared {
     work: Condvar,
     alarm: Condvar,
     closure: Arc<Closure>,
+    _tidy: Tidy,
 }
 
 struct State {
@@ -97,7 +99,8 @@ impl Instances {
                 Box::new(Sequences::new(sequences, rows, count, inputs, Arc::clone(context)))
             }
             None => {
-                Box::new(Dynamic::new(config.dynamic_batching(), rows, context.settings.limits))
+                let limits = context.settings.limits;
+                Box::new(Dynamic::new(config.dynamic_batching(), rows, count, limits))
             }
         };
         let has_deadlines = policy.has_deadlines();
@@ -121,6 +124,7 @@ impl Instances {
             work: Condvar::new(),
             alarm: Condvar::new(),
             closure: Arc::default(),
+            _tidy: Tidy,
         }));
         for _ in 0..count {
             instances.spawn("despina-model", Shared::work)?;
@@ -140,6 +144,11 @@ impl Instances {
 
     pub fn submit(&self, job: Job) -> Result<()> {
         self.0.submit(job)
+    }
+
+    /// See [`Policy::check_any_room`].
+    pub fn check_room(&self) -> Result<()> {
+        self.0.take_turn(&mut self.0.state.lock(), |state, turn| state.policy.check_any_room(turn))
     }
 
     pub fn backend(&self) -> &dyn Backend {

@@ -8,6 +8,7 @@ mod controls;
 mod dynamic;
 mod instances;
 mod ordering;
+mod pace;
 mod rate_limiter;
 mod sequence;
 mod slots;
@@ -76,6 +77,11 @@ struct Offer<'a> {
 trait Policy: Send {
     fn push(&mut self, job: Job, turn: &mut Turn) -> Result<()>;
 
+    /// Fails if any request would be refused now, whatever it holds.
+    fn check_any_room(&mut self, _turn: &mut Turn) -> Result<()> {
+        Ok(())
+    }
+
     fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next;
 
     /// `instance` has run its batch, and wants the `rescheduled` jobs run again.
@@ -115,9 +121,10 @@ impl Room {
         Self { limits, requests: 0, bytes: 0 }
     }
 
-    fn check(&self, job: &Job) -> Result<()> {
+    /// For a request with `more` bytes of input.
+    fn check(&self, more: usize) -> Result<()> {
         let Self { limits, requests, bytes } = *self;
-        let is_too_large = requests > 0 && bytes + job.bytes() > limits.queued_bytes;
+        let is_too_large = requests > 0 && bytes + more > limits.queued_bytes;
         if requests >= limits.queued_requests || is_too_large {
             return Err(failure!(
                 Unavailable,

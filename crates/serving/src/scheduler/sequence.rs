@@ -131,7 +131,7 @@ impl Sequences {
                 "the model has {limit} sequences, which is the limit"
             ));
         }
-        self.room.check(job)
+        self.room.check(job.bytes())
     }
 
     /// Fails the waiting requests of the sequence at the front of `id`'s queue. `is_under_way`

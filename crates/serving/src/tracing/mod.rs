@@ -1,4 +1,4 @@
-//! Which requests are traced to the server's trace file.
+//! Which requests are traced, to the server's trace file or to its exporter.
 
 mod entries;
 mod files;
@@ -14,7 +14,7 @@ use parking_lot::RwLock;
 use files::{Batch, Writer};
 pub use settings::{Change, Level, Sampling, Settings};
 
-use crate::trace::Trace;
+use crate::trace::{Trace, TraceContext};
 use crate::{Result, failure, require};
 
 pub(crate) struct Tracing {
@@ -49,26 +49,31 @@ impl Tracing {
         let server = Scope::new(Change::default(), settings.sampling, writer.as_ref());
         Ok(Self {
             settings: settings.clone(),
-            is_on: AtomicBool::new(writer.is_some() && server.sampling.level.is_on()),
+            is_on: AtomicBool::new(server.sampling.level.is_on()),
             scopes: RwLock::new(Scopes { server, models: BTreeMap::new() }),
             writer,
         })
     }
 
     /// A trace for the next request that a client sends to `model`, if it is to have one.
-    pub fn sample(&self, model: &str) -> Option<Trace> {
+    pub fn sample(&self, model: &str, caller: Option<&TraceContext>) -> Option<Trace> {
         if !self.is_on.load(Ordering::Relaxed) {
             return None;
         }
         let scopes = self.scopes.read();
-        scopes.models.get(model).unwrap_or(&scopes.server).sample()
+        let scope = scopes.models.get(model).unwrap_or(&scopes.server);
+        let level = Some(scope.sampling.level).filter(|level| level.is_on())?;
+        match &self.settings.exporter {
+            Some(exporter) => exporter.start(caller, &|| scope.is_due()),
+            None => Some(recorder::start(scope.batch.as_ref().filter(|_| scope.is_due())?, level)),
+        }
     }
 
     /// The settings for `model`, or for the server, with the count that is left.
     pub fn settings(&self, model: Option<&str>) -> Settings {
         let scopes = self.scopes.read();
         let scope = model.and_then(|model| scopes.models.get(model)).unwrap_or(&scopes.server);
-        Settings { sampling: scope.current(), file: self.settings.file.clone() }
+        Settings { sampling: scope.current(), ..self.settings.clone() }
     }
 
     /// Makes all of the change or none of it. Traces under way end as they began.
@@ -96,7 +101,7 @@ impl Tracing {
 
     fn checked_scope(&self, own: Change, inherited: Sampling) -> Result<Scope> {
         let scope = Scope::new(own, inherited, self.writer.as_ref());
-        if scope.sampling.level.is_on() {
+        if scope.sampling.level.is_on() && self.settings.exporter.is_none() {
             require!(scope.sampling.rate > 0, "trace_rate must not be 0 while tracing is on");
             require!(
                 self.writer.is_some(),
@@ -121,13 +126,11 @@ impl Scope {
         Self { own, sampling, requests: AtomicU64::new(0), batch }
     }
 
-    fn sample(&self) -> Option<Trace> {
-        let Sampling { level, rate, count, .. } = self.sampling;
-        let batch = self.batch.as_ref().filter(|_| level.is_on() && rate > 0)?;
+    /// Counts a request, and says whether it is the one in `rate`.
+    fn is_due(&self) -> bool {
+        let Sampling { rate, count, .. } = self.sampling;
         let (number, rate) = (self.requests.fetch_add(1, Ordering::Relaxed) + 1, u64::from(rate));
-        let is_chosen =
-            number.is_multiple_of(rate) && count.is_none_or(|n| number / rate <= n.into());
-        is_chosen.then(|| recorder::start(batch, level))
+        number.is_multiple_of(rate) && count.is_none_or(|n| number / rate <= n.into())
     }
 
     fn current(&self) -> Sampling {

@@ -86,14 +86,6 @@ impl Tracer for Recorder {
             request_id: record.request_id.to_owned(),
             parent: self.parent,
         });
-        self.stamp("REQUEST_START", record.start);
-        record.queued.inspect(|&time| self.stamp("QUEUE_START", time));
-        if let Some(compute) = record.compute {
-            self.stamp("COMPUTE_START", compute.start);
-            self.stamp("COMPUTE_INPUT_END", compute.input_end);
-            self.stamp("COMPUTE_OUTPUT_START", compute.output_start);
-            self.stamp("COMPUTE_END", compute.end);
-        }
-        self.stamp("REQUEST_END", record.end);
+        record.stamps().for_each(|(name, time)| self.stamp(name, time));
     }
 }

@@ -1,27 +1,31 @@
 //! The trace settings, and the text in which flags and both protocols give them.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use crate::trace::Exporter;
 use crate::{Quoted, Result, failure, require};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub sampling: Sampling,
-    /// Only whoever starts the server chooses it. Without one, nothing is traced.
+    /// Only whoever starts the server chooses it. Without it or an exporter, nothing is traced.
     pub file: Option<PathBuf>,
+    pub exporter: Option<Arc<dyn Exporter>>,
 }
 
 impl Settings {
     /// By the protocols' names.
     pub fn entries(&self) -> [(&'static str, Vec<String>); 6] {
         let Sampling { level, rate, count, log_frequency } = self.sampling;
+        let mode = if self.exporter.is_some() { "opentelemetry" } else { "triton" };
         [
             ("trace_level", level.names().map(String::from).collect()),
             ("trace_rate", vec![rate.to_string()]),
             ("trace_count", vec![count.map_or(-1, i64::from).to_string()]),
             ("log_frequency", vec![log_frequency.to_string()]),
             ("trace_file", vec![self.file.clone().unwrap_or_default().display().to_string()]),
-            ("trace_mode", vec!["triton".to_owned()]),
+            ("trace_mode", vec![mode.to_owned()]),
         ]
     }
 }

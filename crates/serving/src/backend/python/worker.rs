@@ -94,7 +94,10 @@ impl Worker {
     /// raises an exception run again one by one.
     pub fn execute(&self, jobs: Vec<Job>, run: &Run, may_split: bool) -> Vec<Job> {
         let (first, mut payload) = (self.link.open(&jobs), Vec::new());
-        let describe = |(number, job)| (number, None, RequestEntry::describe(job, &mut payload));
+        let describe = |(number, job): (u64, &Job)| {
+            let context = job.responder.trace().and_then(|trace| trace.context());
+            (number, context, RequestEntry::describe(job, &mut payload))
+        };
         let entries = (first..).zip(&jobs).map(describe).collect();
         let command = Command::Execute(entries, may_split && jobs.len() > 1);
         run.mark_inputs_ready();
