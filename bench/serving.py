@@ -1,4 +1,4 @@
-"""The server under load: its throughput, its fairness between models, and what it leaks.
+"""The server under load: its throughput, its fairness, its limits, and what it leaks.
 
 Servers listen on loopback. The load comes from h2load (Debian: nghttp2-client), which is light
 enough to share a few cores with them. Each command prints its figure last, and exits with 0 if that
@@ -16,7 +16,7 @@ from types import ModuleType
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle workers would spin beside the servers.
 
-from served import churn, neighbour, throughput
+from served import churn, limits, neighbour, overload, soak, startup, throughput, unloading
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,19 +38,19 @@ def parse_arguments() -> argparse.Namespace:
         command.add_argument("--seconds", type=float, default=5, help="of each measurement")
         command.add_argument("--rounds", type=int, default=5)
 
+    def add_triton(command: argparse.ArgumentParser, backend: str) -> None:
+        about = f"starts a tritonserver that has the {backend} back end"
+        command.add_argument(
+            "--triton", type=shlex.split, required=True, metavar="COMMAND", help=about
+        )
+
     command = add_command("throughput", throughput)
     add_load(command)
     command.add_argument("--need", type=float, default=0.95, help="the least ratio that passes")
 
     command = add_command("neighbour", neighbour)
     add_load(command)
-    command.add_argument(
-        "--triton",
-        type=shlex.split,
-        required=True,
-        metavar="COMMAND",
-        help="starts a tritonserver that has the onnxruntime back end",
-    )
+    add_triton(command, "onnxruntime")
     command.add_argument(
         "--small",
         type=Path,
@@ -64,6 +64,28 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("--reloads", type=int, default=100)
     command.add_argument("--clients", type=int, default=4000, help="how many are killed")
     command.add_argument("--limit", type=float, default=8, help="MiB of growth that pass")
+
+    command = add_command("soak", soak)
+    command.add_argument("--minutes", type=float, default=20)
+    command.add_argument("--limit", type=float, default=8, help="MiB of growth that pass")
+
+    command = add_command("overload", overload)
+    add_load(command)
+    command.add_argument("--factor", type=float, default=10, help="times the capacity")
+    command.add_argument("--queue-time-ms", type=int, default=1000)
+    command.add_argument("--need", type=float, default=0.9, help="the least ratio that passes")
+
+    command = add_command("unloading", unloading)
+    command.add_argument("--cycles", type=int, default=30)
+    command.add_argument("--limit", type=float, default=25, help="MiB of growth that pass")
+
+    command = add_command("startup", startup)
+    add_triton(command, "identity")
+    command.add_argument("--rounds", type=int, default=9)
+
+    command = add_command("limits", limits)
+    command.add_argument("only", nargs="*", help="parts of the cases' names")
+    command.add_argument("--verbose", action="store_true", help="show each refusal")
     return parser.parse_args()
 
 

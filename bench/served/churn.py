@@ -8,7 +8,6 @@ and its Python worker together. Linux only.
 import argparse
 import contextlib
 import math
-import re
 import sys
 import threading
 import time
@@ -17,7 +16,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import linear_regression
-from typing import NamedTuple
 
 import numpy as np
 from tritonclient.utils import InferenceServerException
@@ -25,34 +23,14 @@ from tritonclient.utils import InferenceServerException
 from . import victims
 from .servers import Server, add_onnx_model, comes_true, onnx_bytes, serve
 from .traffic import PROTOCOLS, connect, inputs
+from .usage import MIB, Resources, resources
 
-MIB = 1 << 20
 PATIENT_CLIENTS = [*PROTOCOLS] * 2
 # Pools and the allocator's arenas grow to their working size in these.
 WARM_UP_WAVES = 8
 STAGES = 5
 SETTLE_SECONDS = 20
 EXIT_TIMEOUT_SECONDS = 10
-
-
-class Resources(NamedTuple):
-    resident_bytes: int
-    descriptors: int
-    threads: int
-
-
-def resources(server: Server) -> Resources:
-    statuses = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):  # It has ended meanwhile.
-            numbers = re.findall(r"(?m)^(\w+):\s+(\d+)", (process / "status").read_text())
-            statuses[process] = {key: int(number) for key, number in numbers}
-    ours = {p: s for p, s in statuses.items() if server.process.pid in (s["Pid"], s["PPid"])}
-    return Resources(
-        sum(status["VmRSS"] for status in ours.values()) * 1024,
-        sum(len(list((process / "fd").iterdir())) for process in ours),
-        sum(status["Threads"] for status in ours.values()),
-    )
 
 
 def adder(edition: int) -> bytes:
@@ -64,14 +42,14 @@ def adder(edition: int) -> bytes:
 class Patients:
     """Clients of the model `adder`."""
 
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    def __init__(self, server: Server, pause: float = 0) -> None:
+        self.server, self.pause = server, pause
         self.loaded_edition = self.written_edition = 0
 
     def ask_until(self, protocol: str, is_over: threading.Event) -> Counter[str]:
         outcomes, numbers = Counter[str](), np.random.default_rng()
         with connect(protocol, self.server) as client:
-            while not is_over.is_set():
+            while not is_over.wait(self.pause):
                 x = numbers.integers(0, 1 << 20, (1, 4)).astype(np.float32)
                 oldest = self.loaded_edition
                 try:
@@ -101,7 +79,7 @@ class Patients:
         """Returns once the new edition has had some traffic."""
         self.written_edition += 1
         file.write_bytes(adder(self.written_edition))
-        self.server.ask("/v2/repository/models/adder/load", b"")
+        self.server.control("load", "adder")
         self.loaded_edition = self.written_edition
         enough = self.answered() + 2 * len(PATIENT_CLIENTS)
         comes_true(lambda: self.answered() >= enough)
@@ -166,13 +144,18 @@ def kill_clients(args: argparse.Namespace, server: Server, patients: Patients) -
         done, failed = counts["success"]["count"], counts["fail"]["count"]
         print(f"model {model}: {done} requests finished, {failed} were cut short")
     print(f"all {victims.SLOTS} sequence slots are free:", "yes" if has_slots else "NO")
-    # What the allocator keeps swings by a few MiB, so a line is fitted through the readings.
+    return is_level(readings, args.limit) and is_served and has_slots
+
+
+def is_level(readings: list[Resources], limit: float) -> bool:
+    """`limit` is in MiB. What the allocator keeps swings by a few, so a line is fitted."""
     resident_bytes = [reading.resident_bytes for reading in readings]
-    growth = linear_regression(range(len(readings)), resident_bytes).slope * STAGES / MIB
+    slope = linear_regression(range(len(readings)), resident_bytes).slope
+    growth, first, last = slope * (len(readings) - 1) / MIB, readings[0], readings[-1]
     print(f"trend of resident memory after the warm-up: {growth:+.1f} MiB")
-    first, last = readings[0], readings[-1]
-    is_level = last.descriptors <= first.descriptors and last.threads <= first.threads
-    return is_served and has_slots and is_level and bool(growth <= args.limit)
+    return (
+        last.descriptors <= first.descriptors and last.threads <= first.threads and growth <= limit
+    )
 
 
 def stops_at_once(server: Server) -> bool:

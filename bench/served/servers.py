@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx.parser
+from huggingface_hub import hf_hub_download
 
 PATIENCE_SECONDS = 120
 
@@ -36,6 +38,8 @@ class Server:
     process: subprocess.Popen[bytes]
     http: str
     grpc: str
+    metrics: str
+    start_seconds: float = 0
 
     def ask(self, path: str, body: bytes | None = None) -> bytes:
         with contextlib.closing(Connection(self.http)) as connection:
@@ -48,16 +52,25 @@ class Server:
             return False
         return True
 
+    def scrape(self) -> bytes:
+        with contextlib.closing(Connection(self.metrics)) as connection:
+            return connection.ask("/metrics")
+
+    def control(self, action: str, model: str) -> None:
+        self.ask(f"/v2/repository/models/{model}/{action}", b"")
+
     def statistics(self, model: str) -> Any:
         return json.loads(self.ask(f"/v2/models/{model}/stats"))["model_stats"][0]
 
 
-def comes_true(condition: Callable[[], bool], seconds: float = PATIENCE_SECONDS) -> bool:
+def comes_true(
+    condition: Callable[[], bool], seconds: float = PATIENCE_SECONDS, interval: float = 0.05
+) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.05)
+        time.sleep(interval)
     return True
 
 
@@ -76,14 +89,16 @@ def serve(command: list[str], repository: Path, *flags: str) -> Iterator[Server]
         command += [f"--{door}-address=127.0.0.1", f"--{door}-port={port}"]
     # Triton's S3 client would otherwise look for a cloud's metadata service.
     variables = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"}
-    log = repository.with_name(f"{ports['http']}.log")
+    log, start = repository.with_name(f"{ports['http']}.log"), time.monotonic()
     with (
         log.open("wb") as sink,
         subprocess.Popen(command, stdout=sink, stderr=sink, env=variables) as process,
     ):
         try:
-            server = Server(process, f"127.0.0.1:{ports['http']}", f"127.0.0.1:{ports['grpc']}")
-            comes_true(lambda: process.poll() is not None or server.is_ready())
+            http, grpc, metrics = (f"127.0.0.1:{port}" for port in ports.values())
+            server = Server(process, http, grpc, metrics)
+            comes_true(lambda: process.poll() is not None or server.is_ready(), interval=0.001)
+            server.start_seconds = time.monotonic() - start
             if not server.is_ready():
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
             yield server
@@ -103,6 +118,21 @@ def add_model(repository: Path, name: str, config: str) -> Path:
     version.mkdir(parents=True)
     (repository / name / "config.pbtxt").write_text(config)
     return version
+
+
+def add_identity(repository: Path, name: str, more: str = "", datatype: str = "FP32") -> Path:
+    """It takes one row of any length."""
+    tensor = f"data_type: TYPE_{datatype} dims: -1"
+    tensors = f'input {{ name: "INPUT0" {tensor} }} output {{ name: "OUTPUT0" {tensor} }}'
+    return add_model(repository, name, f'backend: "identity" {tensors} {more}')
+
+
+def add_minilm(repository: Path) -> Path:
+    """From the Hugging Face Hub, with its tokenizer. Returns the model's file."""
+    folder = add_model(repository, "minilm", 'backend: "onnxruntime"')
+    for name in ["onnx/model.onnx", "tokenizer.json"]:
+        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", name), folder / Path(name).name)
+    return folder / "model.onnx"
 
 
 def add_onnx_model(repository: Path, name: str, content: bytes, config: str = "") -> Path:

@@ -24,6 +24,12 @@ def read_feed(folder: Path) -> Feed:
     return {file.stem: np.load(file) for file in folder.glob("*.npy")}
 
 
+def token_feed(length: int) -> Feed:
+    """For MiniLM."""
+    ids = np.random.default_rng(length).integers(1000, 30000, (1, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+
+
 def inputs(protocol: str, feed: Feed) -> list[Any]:
     describe = PROTOCOLS[protocol].InferInput
     return [

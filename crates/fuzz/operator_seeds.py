@@ -1,4 +1,4 @@
-"""Writes the small models among ONNX's own operator cases to a folder, for the fuzzer to start from."""
+"""Writes the small models among ONNX's own operator cases to a folder, to start a corpus."""
 
 import sys
 import warnings

@@ -19,7 +19,6 @@ from serving_harness import (
     Server,
     add_model,
     assert_same,
-    refusal,
     serve,
     wait_until,
 )

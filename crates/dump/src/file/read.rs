@@ -118,17 +118,19 @@ impl DumpFile {
                 Stored { code: t.data_type, format: t.format, shape: &t.shape, size: t.size },
             )
         });
-        let attributes = Attributes(data);
+        // In reverse, so that the first of a name counts.
+        let named = data.attr.iter().rev().map(|attr| (&*attr.name, &*attr.value));
+        let named: HashMap<_, _> = named.collect();
+        let attribute = |name: String| named.get(&*name).copied();
         for ((side, index, slot, stored), start) in inputs.chain(outputs).zip(starts) {
-            let (dtype, shape) =
-                match stored.describe(attributes.get(&format!("{side}.{index}.type"))) {
-                    Ok(described) => described,
-                    Err(error) => {
-                        self.unreadable.push(format!("{side} {index}: {error}"));
-                        continue;
-                    }
-                };
-            let name = attributes.get(&format!("{side}.{index}")).unwrap_or_default().into();
+            let (dtype, shape) = match stored.describe(attribute(format!("{side}.{index}.type"))) {
+                Ok(described) => described,
+                Err(error) => {
+                    self.unreadable.push(format!("{side} {index}: {error}"));
+                    continue;
+                }
+            };
+            let name = attribute(format!("{side}.{index}")).unwrap_or_default().into();
             let tensors =
                 if side == "input" { &mut self.record.inputs } else { &mut self.record.outputs };
             tensors.push(DumpTensor { name, slot, dtype, shape, values: None, statistics: None });

@@ -14,6 +14,8 @@ use crate::config::ModelConfig;
 use crate::{NamedTensor, Quoted, Result, failure, require, strings};
 
 const MAX_LABELS_SIZE: usize = 256 << 20;
+/// A short label takes many times the room that it does in its file.
+const MAX_LABELS: usize = 4 << 20;
 const MAX_DATA_SIZE: usize = 1 << 30;
 
 pub(crate) struct ModelFolder {
@@ -123,7 +125,9 @@ fn lines(path: &Path) -> Result<Arc<[String]>> {
         !is_damaged && !text.contains('\0'),
         "{path:?} is not UTF-8, and its encoding cannot be told; save it as UTF-8"
     );
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").lines().map(String::from).collect())
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    require!(text.lines().nth(MAX_LABELS).is_none(), "{path:?} has over {MAX_LABELS} lines");
+    Ok(text.lines().map(String::from).collect())
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
