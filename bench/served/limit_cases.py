@@ -194,9 +194,9 @@ def queued_requests(trial: Trial, size: int) -> None:
     call, request = trial.stub().ModelInfer, message(1000, "own")
     calls = [call.future(request) for _ in range(size)]
     is_queued = b'pending_request_count{model="own",version="1"} %d\n' % (size - 1)
-    comes_true(lambda: calls[-1].done() or is_queued in trial.server.scrape())
-    if calls[-1].done():
-        calls[-1].result()
+    comes_true(lambda: any(c.done() for c in calls) or is_queued in trial.server.scrape())
+    for finished in filter(lambda c: c.done(), calls):
+        finished.result()
 
 
 @case(100_000, 100_001)
@@ -253,12 +253,20 @@ def nodes_of_a_model(trial: Trial, size: int) -> None:
     trial.post({"t0": 1}, "/v2/models/own/generate")
 
 
-@case(36_000, 40_000)
-def tensors_in_4_mib_of_config(trial: Trial, size: int) -> None:
+@case(4 * MIB, 4 * MIB + 1)
+def bytes_of_config(trial: Trial, size: int) -> None:
+    tags = "".join(f'metric_tags {{ key: "k{n:06}" }}\n' for n in range(size // 32 - 9))
+    file = add_identity(trial.repository, "own", tags).with_name("config.pbtxt")
+    file.write_text(file.read_text().ljust(size))
+    trial.load()
+
+
+@case(10_000, 30_000)
+def tensors_in_a_config(trial: Trial, size: int) -> None:
     pair = 'input { name: "INPUT%d" data_type: TYPE_FP32 dims: 1 } '
     pair += pair.replace("input", "output").replace("INPUT", "OUTPUT")
-    tensors = "".join(pair.replace("%d", str(n)).replace(": ", ":") for n in range(size))
-    add_model(trial.repository, "own", f'backend: "identity" {tensors}'.ljust(size * 116))
+    tensors = "".join(pair.replace("%d", str(n)) for n in range(size))
+    add_model(trial.repository, "own", f'backend: "identity" {tensors}')
     trial.load()
 
 

@@ -11,7 +11,7 @@ import pytest
 from monitoring_tools import Scrape
 from python_models import serve_python
 from raw_clients import call_once, connect
-from serving_harness import ECHO, add_model, refusal, serve, wait_until
+from serving_harness import ECHO, add_model, http_request, refusal, serve, wait_until
 from tritonclient.grpc import service_pb2
 from wire_models import PROTOCOLS, inputs, mirrored, refused
 
@@ -265,3 +265,10 @@ def test_keys_change_without_a_restart(despina_bin, tmp_path):
         file.unlink()
         wait_until(lambda: "the API keys stay as they were" in server.log)
         assert statuses() == [401, 200]
+        file.write_text("# nobody")
+        wait_until(lambda: statuses() == [401, 401])
+
+
+def test_a_probe_has_no_room_for_a_strangers_bytes(locked):
+    reply = http_request(locked.http, "/v2/health/live", bytes(501), method="GET")
+    assert reply.status == 400 and "over 500 bytes" in reply.json["error"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
@@ -24,7 +25,9 @@ class Store(Handler):
         objects = dict(store.objects)
         tags = {key: hashlib.md5(content).hexdigest() for key, content in objects.items()}
         if ("list" if "list-type" in query else key) in store.forbidden:
-            return self.answer(403, b"<Error><Code>AccessDenied</Code></Error>")
+            return self.answer(
+                403, b"<Error><Code>AccessDenied</Code><Token>sesame</Token></Error>"
+            )
         if "list-type" not in query:
             store.read.append(key)
             headers = {"ETag": tags[key], "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
@@ -32,7 +35,11 @@ class Store(Handler):
         store.listings += "continuation-token" not in query
         after = query.get("continuation-token", "")
         keys = sorted(k for k in objects if k.startswith(query.get("prefix", "")) and k > after)
-        text = "".join(
+        folders = set()
+        if "delimiter" in query:
+            folders, keys = {re.match(r".*?/.*?/", key)[0] for key in keys}, []
+        text = "".join(f"<CommonPrefixes><Prefix>{f}</Prefix></CommonPrefixes>" for f in folders)
+        text += "".join(
             f"<Contents><Key>{escape(key)}</Key><Size>{len(objects[key])}</Size>"
             f"<ETag>{tags[key]}</ETag><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
             for key in keys[:PAGE]
@@ -97,6 +104,8 @@ def test_only_what_is_served_is_fetched_and_only_once(start, store):
         client.load_model("m", config='{"version_policy": {"specific": {"versions": [1]}}}')
         client.load_model("other")
         assert (added(s), added(s, "other"), len(store.read)) == (1, 3, 3)
+        client.unload_model("m")
+        assert [file.parent.parent.name for file in store.copies.rglob("*.onnx")] == ["other"]
 
 
 def test_a_poll_follows_the_bucket(start, store):
@@ -131,12 +140,26 @@ def test_an_outage_changes_nothing_and_is_got_over(start, store, forbidden, metr
         assert f"cannot read {store.url}" in server.log and "sesame" not in server.log
 
 
+def test_an_odd_key_fails_only_its_own_model(start, store):
+    store.objects["models/other//notes.txt"] = b"?"
+    with start("--exit-on-error=0") as server:
+        assert added(server) == 1
+        assert re.search("cannot load model 'other'.*other//notes.txt", server.log)
+
+
+def test_the_copy_of_a_killed_server_does_not_stay(start, store):
+    for _ in range(2):
+        with start():
+            pass
+    assert len(list(store.copies.iterdir())) == 1
+
+
 def test_what_stops_the_start(despina_bin, store):
     def said(url=store.url, **changes):
         env = {name: value for name, value in (store.env | changes).items() if value}
         return refusal(despina_bin, "--model-repository", url, env=env)
 
-    assert "holds no model" in said(f"{store.url}/else")
+    assert "nothing under that path" in said(f"{store.url}/else")
     assert "no credentials" in said(AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
     assert "as://ACCOUNT/CONTAINER/PATH" in said("as://account")
     assert "/absent" in said(TRITON_AWS_MOUNT_DIRECTORY="/absent")

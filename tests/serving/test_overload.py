@@ -2,14 +2,15 @@
 
 import gzip
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
 import pytest
 from graphs import Graph
-from monitoring_tools import FEEDS, Scrape, add_config, add_identity
-from python_models import serve_python
+from monitoring_tools import FEEDS, Scrape, add_chain, add_config, add_identity
+from python_models import serve_python, stream
 from raw_clients import connect
 from serving_harness import ECHO, PATIENCE, add_model, json_input, serve, wait_until
 from tritonclient.grpc import service_pb2
@@ -162,3 +163,49 @@ def test_what_a_small_request_would_grow_into_counts(despina_bin, tmp_path):
                 with pytest.raises(grpc.RpcError, match=cause):
                     stub.ModelInfer(message, PATIENCE, compression=compression)
         wait_until(lambda: held(server) == 0)
+
+
+def test_a_stream_counts_for_its_buffers_and_waits_for_room(despina_bin, tmp_path):
+    add_model(tmp_path, "m", ECHO)
+    x = np.ones((1, MIB // 4), np.float32)
+    with (
+        serve(despina_bin, "--model-repository", tmp_path, "--memory-budget=16MiB") as server,
+        stream(server) as calls,
+    ):
+        with connect(server.http) as hog:
+            head = f"POST /v2/models/m/infer HTTP/1.1\r\nContent-Length: {8 * MIB}\r\n\r\n"
+            hog.sendall(head.encode() + bytes(7 * MIB + MIB // 2))
+            wait_until(lambda: held(server) > 7.4 * MIB)
+            calls.send("m", x)
+            wait_until(lambda: Scrape(server).value("despina_memory_refusals") > 0)
+        assert np.array_equal(calls.receive().as_numpy("y"), x)
+        wait_until(lambda: 2 * MIB <= held(server) < 2.1 * MIB)
+
+
+def test_an_ensemble_is_refused_before_its_first_step(despina_bin, tmp_path):
+    add_identity(tmp_path, "quick")
+    add_identity(tmp_path, "slow", delay_ms=1000)
+    add_chain(tmp_path, "chain", "quick", "slow")
+    with (
+        serve(despina_bin, "--model-repository", tmp_path, "--max-queue-time-ms=1") as server,
+        ThreadPoolExecutor() as pool,
+    ):
+
+        def keep_busy():
+            while not is_over.is_set():
+                server.request("/v2/models/slow/infer", BODY)
+
+        def is_refused_unrun():
+            before = server.metric("request_success", "quick")
+            status = server.request("/v2/models/chain/infer", BODY).status
+            return (status, server.metric("request_success", "quick")) == (503, before)
+
+        is_over = threading.Event()
+        clients = [pool.submit(keep_busy) for _ in range(2)]
+        try:
+            wait_until(lambda: server.metric("request_success", "slow") > 0)
+            # The queue is empty for a moment between two runs.
+            wait_until(is_refused_unrun)
+        finally:
+            is_over.set()
+        assert [client.result() for client in clients] == [None] * 2

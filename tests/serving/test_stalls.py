@@ -152,7 +152,14 @@ def test_a_client_that_reads_no_reply_is_dropped(despina_bin, tmp_path, held):
 
 
 def test_an_idle_connection_is_closed_in_the_end(despina_bin, tmp_path, held):
-    with serve(despina_bin, add_model(tmp_path, "echo", ECHO), "--idle-timeout-secs=1") as server:
+    flags = ["--idle-timeout-secs=1", "--stall-timeout-secs=1"]
+    with serve(despina_bin, add_model(tmp_path, "echo", ECHO), *flags) as server:
+        # This one never answers the goodbye.
+        silent = held(Http2(server.grpc))
+        silent.call(1, "ServerLive")
+        silent.send(DATA, END_STREAM, 1, bytes(5))
+        assert silent.reply()
         connection = held(connect(server.http))
         connection.sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
         assert last_statuses(connection) == [200]
+        wait_until(lambda: connections(server) == 0)

@@ -20,9 +20,7 @@ static LEAST: LazyLock<usize> = LazyLock::new(|| {
 
 /// Whatever the least level is.
 pub fn write(level: usize, text: &str) {
-    let visible =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    let text = String::from_iter(text.trim_end().chars().map(visible));
+    let text = despina::doors::printable(text.trim_end());
     writeln!(std::io::stderr(), "[{}] {text}", LEVELS[level]).ok();
 }
 

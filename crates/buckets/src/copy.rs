@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use despina_serving::{Error, Mirror, failure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -81,6 +81,9 @@ impl BucketCopy {
         let (model, folder) = (self.model(name)?, self.folder.join(name));
         let mut copied = model.copied.lock();
         let listed = Arc::clone(&model.listed.lock());
+        if let Some(fault) = &listed.fault {
+            bail!("{fault}");
+        }
         let is_due = |&(path, object): &(&String, &ObjectMeta)| {
             chosen(part_of(path)) && copied.files.get(path) != Some(object)
         };
@@ -125,7 +128,7 @@ impl BucketCopy {
     fn failure(&self, error: &anyhow::Error) -> Error {
         // The library's errors repeat some of their causes, and leave out others.
         let mut causes = Vec::<String>::new();
-        for cause in error.chain().map(ToString::to_string) {
+        for cause in error.chain().map(|cause| without_body(&cause.to_string())) {
             if !causes.iter().any(|earlier| earlier.contains(&cause)) {
                 causes.push(cause);
             }
@@ -158,6 +161,15 @@ impl Mirror for BucketCopy {
         };
         self.model(name).and_then(empty).map_err(|error| self.failure(&error))
     }
+}
+
+/// Keeps only the code of a store's XML, in which S3 repeats the request and its session token.
+fn without_body(message: &str) -> String {
+    let Some(start) = ["<?xml", "<Error"].iter().find_map(|mark| message.find(mark)) else {
+        return message.to_owned();
+    };
+    let code = message.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<'));
+    format!("{}{}", &message[..start], code.map_or("", |(code, _)| code))
 }
 
 fn remove(folder: &Path, files: &mut Files, is_gone: impl Fn(&str) -> bool) -> io::Result<()> {

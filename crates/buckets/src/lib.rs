@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use despina_serving::Mirror;
-use tempfile::TempDir;
+use despina_serving::{Mirror, Scratch};
 
 use crate::address::Address;
 use crate::copy::BucketCopy;
@@ -21,7 +20,7 @@ pub fn is_address(text: &str) -> bool {
 }
 
 /// Asks nothing of the network yet. The copy is removed when its folder is dropped.
-pub fn open(text: &str) -> Result<(Arc<dyn Mirror>, TempDir)> {
+pub fn open(text: &str) -> Result<(Arc<dyn Mirror>, Scratch)> {
     let address = Address::parse(text)?;
     if env::var_os("TRITON_CLOUD_CREDENTIAL_PATH").is_some() {
         log::warn!("TRITON_CLOUD_CREDENTIAL_PATH has no effect: credentials come from variables");
@@ -29,7 +28,7 @@ pub fn open(text: &str) -> Result<(Arc<dyn Mirror>, TempDir)> {
     let store = address.connect().with_context(|| format!("cannot use {text:?}"))?;
     let parent = env::var_os(address.cloud.folder_variable()).filter(|path| !path.is_empty());
     let parent = parent.map_or_else(env::temp_dir, PathBuf::from);
-    let scratch = despina_serving::private_folder_in(&parent)
+    let scratch = Scratch::new_in(&parent)
         .with_context(|| format!("cannot keep a copy of {text:?} in {parent:?}"))?;
     let folder = scratch.path().join("models");
     fs::create_dir(&folder)?;

@@ -4,13 +4,13 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use despina::{Axis, DatumView, Model, Profile, RunOptions, Session, Tensor, TensorInfo, Timeline};
+use anyhow::{Context, Result};
+use despina::{DatumView, Model, Profile, RunOptions, Session, Tensor, Timeline};
 use serde_json::{Value, json};
 
-use crate::elements::sample;
 use crate::inputs::{InputArgs, views};
 use crate::inspect::describe_engine;
+use crate::made_up::plain_input;
 use crate::options::{SessionArgs, warn_of_incidents};
 use crate::profile::{Breakdown, milliseconds};
 use crate::progress::Progress;
@@ -67,7 +67,7 @@ pub fn execute(args: &Args) -> Result<String> {
     let session = args.session.load()?;
     let load = start.elapsed();
     let model = session.model();
-    let tensors = args.inputs.read(model.inputs(), |input| make_up(model, input))?;
+    let tensors = args.inputs.read(model.inputs(), |input| plain_input(model, input))?;
     let inputs = views(&tensors);
 
     let mut profile = args.profile.then(Profile::new);
@@ -86,38 +86,6 @@ pub fn execute(args: &Args) -> Result<String> {
     let work_size = plan.map(|plan| plan.work_size());
     let report = Report { model, inputs: &tensors, work_size, load, times, profile };
     Ok(if args.json { format!("{:#}\n", report.as_json()) } else { report.as_text() })
-}
-
-/// The first gear, or else the least size above zero that each open axis may have.
-pub fn usual_shape(model: &Model, input: &TensorInfo) -> Vec<usize> {
-    let index = model.inputs().iter().position(|other| other == input).expect("one of its inputs");
-    let size = |(at, axis): (usize, &Axis)| match axis {
-        Axis::Fixed(size) => *size,
-        Axis::Open(_) => model.input_range(index).map_or(1, |range| range[at].least.max(1)),
-    };
-    match model.gears() {
-        Some(gears) => gears.shapes(0)[index].to_vec(),
-        None => input.shape.iter().enumerate().map(size).collect(),
-    }
-}
-
-fn make_up(model: &Model, input: &TensorInfo) -> Result<Tensor> {
-    let (name, memory_limit) = (&input.name, model.memory_limit());
-    ensure!(input.ranked, "input {name:?} may have any shape; use --input-shape or --input");
-    let shape = usual_shape(model, input);
-    if input.shape.iter().any(|axis| matches!(axis, Axis::Open(_))) {
-        let open = tensor_type(input.dtype, &input.shape);
-        note(&format!(
-            "note: input {name:?} is {open}; using {shape:?} (see --input-shape, --axis)"
-        ));
-    }
-    let bytes = shape.iter().fold(input.dtype.size(), |bytes, &axis| bytes.saturating_mul(axis));
-    ensure!(
-        bytes <= memory_limit,
-        "input {name:?} of shape {shape:?} exceeds the memory limit of {}",
-        size(memory_limit)
-    );
-    sample(input.dtype, &shape).with_context(|| format!("input {name:?}"))
 }
 
 /// The time of each run, shortest first. There is at least one.

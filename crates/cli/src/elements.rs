@@ -1,4 +1,4 @@
-//! Showing and making up the elements of tensors of any type.
+//! Showing the elements of tensors of any type.
 
 use std::fmt::Debug;
 
@@ -35,20 +35,4 @@ pub fn preview(tensor: &Tensor) -> Result<String> {
         shown.push("...".into());
     }
     Ok(crate::terminal::list(&shown))
-}
-
-/// Floats are the same pseudo-random values in `0..1` each time. Integers and booleans are one,
-/// which is a valid token, an open attention mask and a safe divisor. Strings are empty.
-pub fn sample(dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let mut tensor = Tensor::zeros(dtype, shape)?;
-    let mut random = fastrand::Rng::with_seed(0);
-    match dtype {
-        DType::F16 => tensor.as_mut_slice()?.fill_with(|| f16::from_f32(random.f32())),
-        DType::BF16 => tensor.as_mut_slice()?.fill_with(|| bf16::from_f32(random.f32())),
-        DType::F32 => tensor.as_mut_slice()?.fill_with(|| random.f32()),
-        DType::F64 => tensor.as_mut_slice()?.fill_with(|| random.f64()),
-        DType::String => {}
-        _ => tensor.bytes_mut().iter_mut().step_by(dtype.size()).for_each(|lowest| *lowest = 1),
-    }
-    Ok(tensor)
 }

@@ -26,6 +26,7 @@ use crate::terminal::{self, printable, table};
 Examples:
   despina inject resnet50.onnx --inputs in --faults 2000
   despina inject bert.onnx --check watch --site weights --kind bit --json")]
+#[command(mut_arg("check", |flag| flag.help("watch or verify [default: verify]")))]
 pub struct Args {
     /// How many faults, each in a run of its own
     #[arg(long, value_name = "COUNT", default_value_t = 1000)]

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
-pub use despina_serving::logging::printable;
+pub use despina::doors::printable;
 use indicatif::BinaryBytes;
 use unicode_width::UnicodeWidthStr;
 

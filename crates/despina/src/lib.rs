@@ -33,6 +33,8 @@
 
 mod capacity;
 mod ctc;
+#[doc(hidden)]
+pub mod doors;
 mod dump;
 mod model;
 mod options;

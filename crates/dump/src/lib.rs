@@ -13,6 +13,7 @@ mod watch;
 
 pub use config::{DumpConfig, DumpContent, DumpMode, DumpSelection, DumpSteps};
 pub use file::{Disk, DumpFile, Files, Outlet};
+pub use numbers::for_each_block;
 pub use profile::{Profile, StepProfile};
 pub use queue::{Batch, DumpSummary, Queue, Sink};
 pub use record::{DumpRecord, DumpRun, DumpTensor, Rounding};

@@ -139,8 +139,7 @@ impl Transport {
     ) {
         let (watch, leaving) = (&Arc::new(Watch::default()), &leaving);
         let service = service_fn(move |request| {
-            let (protocol, request, watch) =
-                (protocol.clone(), watch.admit(request), watch.clone());
+            let (protocol, (request, call)) = (protocol.clone(), watch.admit(request));
             let is_last = !watch.speaks_http2() && leaving.is_cancelled();
             async move {
                 let answer = pin!(protocol.answer(request, exceeded_limit));
@@ -149,7 +148,7 @@ impl Transport {
                 if is_last {
                     reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                Ok::<_, Infallible>(reply.map(|body| ReplyBody(body, watch)))
+                Ok::<_, Infallible>(reply.map(|body| ReplyBody(body, call)))
             }
         });
         let (age, grace) = match exceeded_limit {
@@ -180,8 +179,9 @@ impl Transport {
         // Requests whose headers have come are still answered.
         connection.as_mut().graceful_shutdown();
         let give_up = async {
-            let unread = watch.keep(self.stall_timeout, Watch::has_unread_reply);
-            if !watch.has_asked() || closing.run_until_cancelled(unread).await.is_none() {
+            let is_lost = |watch: &Watch| watch.has_unread_reply() || !watch.has_open_calls();
+            let silence = watch.keep(self.stall_timeout, is_lost);
+            if !watch.has_asked() || closing.run_until_cancelled(silence).await.is_none() {
                 // One that never asked is owed nothing, and may never answer the goodbye.
                 watch.keep(Some(LAST_PATIENCE), |watch| !watch.has_asked()).await;
             }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use despina_serving::Server;
 
 use crate::HeaderPattern;
-use crate::access::Access;
+use crate::access::{Access, Api};
 use crate::shared_memory::SharedMemory;
 
 /// Such requests are decoded in place, into many times their size.
 const MAX_SIZE_WITHOUT_DATA: usize = 1 << 20;
+/// Probes need no key, so they must not be able to fill the memory budget.
+const MAX_SIZE_OF_A_PROBE: usize = 500;
 
 pub(crate) struct Door {
     pub server: Arc<Server>,
@@ -28,14 +30,17 @@ pub(crate) struct SizeLimit {
 }
 
 impl Door {
-    /// A request `has_data` if it may bring tensors, texts or files. `advice` names the flag.
-    pub fn size_limit(&self, has_data: bool, advice: &'static str) -> SizeLimit {
-        match has_data || self.max_input_size <= MAX_SIZE_WITHOUT_DATA {
+    /// `advice` names the flag.
+    pub fn size_limit(&self, api: Api, is_load: bool, advice: &'static str) -> SizeLimit {
+        let bytes = match api {
+            Api::Inference => usize::MAX,
+            Api::Health => MAX_SIZE_OF_A_PROBE,
+            _ if is_load => usize::MAX,
+            _ => MAX_SIZE_WITHOUT_DATA,
+        };
+        match self.max_input_size <= bytes {
             true => SizeLimit { bytes: self.max_input_size, advice },
-            false => SizeLimit {
-                bytes: MAX_SIZE_WITHOUT_DATA,
-                advice: "only inference and loads may be larger",
-            },
+            false => SizeLimit { bytes, advice: "only inference and loads may be larger" },
         }
     }
 }

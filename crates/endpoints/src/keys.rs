@@ -18,7 +18,12 @@ impl Keys {
             let keys = secrets::read_text(&path).and_then(|text| parse(&text));
             keys.map_err(|error| io::Error::other(format!("cannot use {path:?} for keys: {error}")))
         };
-        Renewed::follow("the API keys", vec![file.to_owned()], read).map(Self)
+        let keys = Renewed::follow("the API keys", vec![file.to_owned()], read)?;
+        // Later on, an empty file takes the last key back.
+        if keys.with(HashSet::is_empty) {
+            return Err(io::Error::other(format!("cannot use {file:?} for keys: it has no key")));
+        }
+        Ok(Self(keys))
     }
 
     pub fn admit(&self, headers: &HeaderMap) -> bool {
@@ -48,5 +53,5 @@ fn parse(text: &str) -> io::Result<HashSet<blake3::Hash>> {
         }
         keys.insert(blake3::hash(key.as_bytes()));
     }
-    if keys.is_empty() { Err(io::Error::other("it has no key")) } else { Ok(keys) }
+    Ok(keys)
 }

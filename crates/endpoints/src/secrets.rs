@@ -1,24 +1,20 @@
 //! Files of keys and certificates, which are read again when they change.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
+use std::{fs, io};
 
 use parking_lot::RwLock;
 
-const MAX_SIZE: u64 = 4 << 20;
+const MAX_SIZE: usize = 4 << 20;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Follows a byte order mark.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_SIZE {
-        return Err(io::Error::other(format!("it is over {MAX_SIZE} bytes long")));
-    }
+    let bytes = despina::doors::read_at_most(path, MAX_SIZE)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
@@ -37,7 +33,7 @@ impl<T: Send + Sync + 'static> Renewed<T> {
         let current = Arc::new(RwLock::new(read()?));
         let watched = Arc::downgrade(&current);
         thread::Builder::new().name("despina-secrets".into()).spawn(move || {
-            let mut seen = known.clone();
+            let (mut seen, mut failed) = (known.clone(), None);
             while let Some(current) = watched.upgrade() {
                 thread::sleep(INTERVAL);
                 // Only once the files have stood still, since half of a key would be a key too.
@@ -45,13 +41,16 @@ impl<T: Send + Sync + 'static> Renewed<T> {
                 if !is_steady || seen == known {
                     continue;
                 }
-                known.clone_from(&seen);
                 match read() {
                     Ok(renewed) => {
+                        known.clone_from(&seen);
                         *current.write() = renewed;
                         log::info!("{subject} have been read again");
                     }
-                    Err(error) => log::error!("{subject} stay as they were: {error}"),
+                    Err(error) if failed.replace(seen.clone()).as_ref() != Some(&seen) => {
+                        log::error!("{subject} stay as they were: {error}");
+                    }
+                    Err(_) => {}
                 }
             }
         })?;

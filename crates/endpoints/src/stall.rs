@@ -41,27 +41,43 @@ pub(crate) struct Watch {
     is_write_blocked: AtomicBool,
     /// Pieces of replies that the transport still holds, as it does while HTTP/2's window is shut.
     unsent: AtomicUsize,
+    open_calls: AtomicUsize,
     waiting_bodies: Arc<Notify>,
 }
 
+/// A request, from its headers until the end of its reply.
+pub(crate) struct Call(Arc<Watch>);
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.open_calls.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Watch {
-    pub fn admit(self: &Arc<Self>, request: Request<Incoming>) -> Request<RequestBody> {
+    pub fn admit(self: &Arc<Self>, request: Request<Incoming>) -> (Request<RequestBody>, Call) {
+        self.open_calls.fetch_add(1, Relaxed);
         self.has_asked.store(true, Relaxed);
         self.has_asked_lately.store(true, Relaxed);
         self.is_http1.store(request.version() < Version::HTTP_2, Relaxed);
         self.has_unclaimed_bytes.store(false, Relaxed);
         let watch = self.clone();
-        request.map(|body| RequestBody {
+        let request = request.map(|body| RequestBody {
             body,
             watch,
             silence: None,
             has_waited: false,
             has_stalled: false,
-        })
+        });
+        (request, Call(self.clone()))
     }
 
     pub fn speaks_http2(&self) -> bool {
         self.has_asked() && !self.is_http1.load(Relaxed)
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        self.open_calls.load(Relaxed) > 0
     }
 
     pub fn has_unread_reply(&self) -> bool {
@@ -127,7 +143,7 @@ impl Watch {
 }
 
 /// The body of a reply, whose larger pieces are counted until they have been sent.
-pub(crate) struct ReplyBody<B>(pub B, pub Arc<Watch>);
+pub(crate) struct ReplyBody<B>(pub B, pub Call);
 
 struct Unsent(Arc<Watch>);
 
@@ -146,14 +162,15 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReplyBody<B> {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.0).poll_frame(context)?);
+        let Call(watch) = &self.1;
         let count = |data: Bytes| {
             if data.len() < LEAST_COUNTED {
                 return data;
             }
-            if self.1.unsent.fetch_add(1, Relaxed) == 0 {
-                self.1.has_new_debt.store(true, Relaxed);
+            if watch.unsent.fetch_add(1, Relaxed) == 0 {
+                watch.has_new_debt.store(true, Relaxed);
             }
-            let companions = (Unsent(self.1.clone()), Share::owed(data.len()));
+            let companions = (Unsent(watch.clone()), Share::owed(data.len()));
             memory::attach(data, companions)
         };
         Poll::Ready(frame.map(|frame| Ok(frame.map_data(count))))

@@ -193,9 +193,11 @@ impl Checker {
             })
         });
         self.weights.is_suspect.store(restored.is_err(), Relaxed);
-        restored
-            .map(|()| damaged.first().copied())
-            .map_err(|cause| Error::new(ErrorKind::Corrupted, cause.to_string()))
+        restored.map(|()| damaged.first().copied()).map_err(|cause| match cause.kind() {
+            // The next run may have the memory for it.
+            ErrorKind::Busy => cause,
+            _ => Error::new(ErrorKind::Corrupted, cause.to_string()),
+        })
     }
 
     fn repair_for_scrubber(&self, planner: &Planner<Host>) -> Result<()> {
@@ -207,6 +209,7 @@ impl Checker {
                 incident.name.clone_from(&planner.program.weights[weight].name);
                 self.journal.add(Incident { outcome: Outcome::Repaired, ..incident });
             }
+            Err(error) if error.kind() == ErrorKind::Busy => {}
             Err(error) => {
                 self.journal.set_failing(true);
                 self.journal.add(Incident { outcome: Outcome::Failed, ..incident });

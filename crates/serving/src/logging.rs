@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::SystemTime;
 
+use despina::doors::printable;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::RwLock;
 use serde_json::json;
@@ -176,20 +177,6 @@ pub fn as_json(level: Level, message: &str) -> Option<String> {
     let message = format_args!("{message}");
     let record = Record::builder().level(level).args(message).build();
     (settings().format == Format::Json).then(|| line(&record, Format::Json, SystemTime::now()))
-}
-
-/// Spells out the characters that would end a line, move the cursor or reorder the text around them.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
 
 struct Logger {

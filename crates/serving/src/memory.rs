@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 pub use despina::budget::Share;
-use despina::{Session, allocator, budget};
+use despina::{Options, Session, allocator, budget};
 use parking_lot::Mutex;
 
-use crate::Result;
+use crate::{Result, Settings};
 
 /// Less than this is not worth counting, since queues and streams are bounded in number.
 pub const LEAST_COUNTED: usize = 1024;
@@ -17,10 +17,14 @@ const TIDYING_INTERVAL: Duration = Duration::from_millis(250);
 
 static SESSIONS: Mutex<Vec<Weak<Session>>> = Mutex::new(Vec::new());
 
-/// From now on, the weights, runs, requests and replies of the whole process share `bytes`.
-pub fn set_budget(bytes: usize) {
+/// From now on, the weights, runs, requests and replies of the whole process share `bytes`. That is
+/// for a program that owns its process to decide, so no server does it by itself.
+pub fn set_budget(bytes: Option<usize>, settings: &Settings) -> Result<()> {
+    let usual = settings.engine.limits()?.1.max(Options::memory_share());
+    let usual = usual - settings.cache_size.unwrap_or(0).min(usual / 2);
     allocator::keep_little();
-    budget::set(bytes, reclaim);
+    budget::set(bytes.unwrap_or(usual), reclaim);
+    Ok(())
 }
 
 /// Lets a shortage take the work memory that `session` keeps between runs.

@@ -276,6 +276,11 @@ impl Model {
         (is_pure && is_simple).then(|| example::find(self, max_bytes, deadline))?
     }
 
+    /// Whether a request would wait too long in its own queue.
+    pub(crate) fn check_pace(&self) -> Result<()> {
+        self.instances().filter(|_| !self.is_cached()).map_or(Ok(()), Instances::check_pace)
+    }
+
     /// By class. An ensemble's output without its own has those of the step that makes it.
     pub(crate) fn labels(&self, output: &str) -> Arc<[String]> {
         match (self.labels.get(output), &self.runner) {

@@ -101,7 +101,9 @@ impl Signature {
             inputs.len(),
             names(missing())
         );
-        inputs.sort_by_key(|input| self.inputs.iter().position(|spec| spec.name == input.name));
+        inputs.sort_by_cached_key(|input| {
+            self.inputs.iter().position(|spec| spec.name == input.name)
+        });
         Ok(Checked { outputs: self.select_outputs(&request.outputs)?, batch_size })
     }
 

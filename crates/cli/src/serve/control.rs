@@ -62,7 +62,7 @@ pub struct ControlArgs {
     max_queue_time_ms: Duration,
 
     /// The memory for all weights, runs and requests together [default: three quarters of the
-    /// container's or the machine's, or --memory-limit if that is more]
+    /// container's or the machine's, less the response cache]
     #[arg(long, value_name = "SIZE", value_parser = despina::parse_size, help_heading = "Limits")]
     memory_budget: Option<usize>,
 
@@ -104,11 +104,7 @@ impl ControlArgs {
             queue_time: Some(self.max_queue_time_ms).filter(|time| !time.is_zero()),
             sequences: self.max_sequences,
         };
-        memory::set_budget(match self.memory_budget {
-            Some(bytes) => bytes,
-            None => settings.engine.limits()?.1.max(despina::Options::memory_share()),
-        });
-        Ok(())
+        Ok(memory::set_budget(self.memory_budget, settings)?)
     }
 
     pub fn poll_interval(&self) -> Option<Duration> {

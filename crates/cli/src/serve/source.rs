@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use despina_hub::{Base, Fetched, Location};
-use despina_serving::{self as serving, Mirror};
-use tempfile::TempDir;
+use despina_serving::{self as serving, Mirror, Scratch};
 
 use super::ModelArgs;
 use crate::progress::Progress;
@@ -30,7 +29,7 @@ pub struct SourceArgs {
 pub struct Origin {
     source: serving::Source,
     original: Original,
-    copies: Vec<(Arc<dyn Mirror>, TempDir)>,
+    copies: Vec<(Arc<dyn Mirror>, Scratch)>,
 }
 
 impl SourceArgs {

@@ -110,9 +110,13 @@ pub(super) fn write(
     }
 }
 
+pub(super) fn size_of_outputs(reply: &InferReply) -> usize {
+    reply.raw_output_contents.iter().map(Bytes::len).sum()
+}
+
 /// Whether the sending of `reply` needs a [`Warning`].
 pub(super) fn is_costly(reply: &InferReply, is_compressed: bool) -> bool {
-    let bytes: usize = reply.raw_output_contents.iter().map(Bytes::len).sum();
+    let bytes = size_of_outputs(reply);
     Warning::is_due(bytes.saturating_mul(if is_compressed { COST_OF_COMPRESSING } else { 1 }))
 }
 

@@ -93,8 +93,8 @@ impl Protocol for Grpc {
             Ok(api) => api,
             Err(status) => return status.into_http(),
         };
-        let (has_data, is_stream) = (api == Api::Inference || path == LOAD, path == STREAM);
-        let limit = self.door.size_limit(has_data, "see --grpc-max-input-size");
+        let is_stream = path == STREAM;
+        let limit = self.door.size_limit(api, path == LOAD, "see --grpc-max-input-size");
         let time_allowed = time_allowed(request.headers());
         if self.door.forwarded_headers.is_some() {
             // These belong to the transport, and are no part of a client's metadata.

@@ -4,6 +4,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use despina_serving::memory::Share;
 use despina_serving::{Error, Parameter, Part, Result, failure};
 use tokio::task::AbortHandle;
 use tokio_stream::Stream;
@@ -37,6 +38,8 @@ pub(super) struct Replies {
     warning: Warning,
     /// A reply that has been warned of.
     held: Option<StreamReply>,
+    /// The encoder keeps a buffer for the largest reply so far, until the call ends.
+    largest: (usize, Option<Share>),
 }
 
 struct Reader {
@@ -73,6 +76,7 @@ pub(super) fn open(
         are_compressed: service.compresses_replies,
         warning: warning.clone(),
         held: None,
+        largest: (0, None),
     });
     response.extensions_mut().insert(warning);
     Ok(response)
@@ -158,8 +162,15 @@ impl Stream for Replies {
         if let Some(message) = self.held.take() {
             return Poll::Ready(Some(Ok(message)));
         }
+        let next = ready!(self.outbox.poll_next(context)).map(|item| item.map_err(status)?);
+        if let Some(Ok(StreamReply { reply: Some(reply), .. })) = &next
+            && infer::size_of_outputs(reply) > self.largest.0
+        {
+            let size = infer::size_of_outputs(reply);
+            self.largest = (size, Some(Share::owed(size)));
+        }
         let is_costly = |reply: &InferReply| infer::is_costly(reply, self.are_compressed);
-        match ready!(self.outbox.poll_next(context)).map(|item| item.map_err(status)?) {
+        match next {
             Some(Ok(message)) if message.reply.as_ref().is_some_and(is_costly) => {
                 self.held = Some(message);
                 self.warning.give();

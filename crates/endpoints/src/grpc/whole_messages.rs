@@ -5,10 +5,13 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use despina_serving::Code;
 use despina_serving::memory::{LEAST_COUNTED, Share};
 use hyper::body::{Body, Frame};
+use tokio::time::{Sleep, sleep};
 use tonic::Status;
 
 use super::detour::Warning;
@@ -20,6 +23,8 @@ use crate::stall::{Interruption, RequestBody, STALLED};
 /// A flag, and then the length in four bytes.
 const PREFIX: usize = 5;
 const COMPRESSED: u8 = 1;
+const PAUSE: Duration = Duration::from_millis(100);
+const MAX_TRIES: u32 = 100;
 
 pub(super) struct WholeMessages {
     body: RequestBody,
@@ -33,31 +38,53 @@ pub(super) struct WholeMessages {
     held: Option<Bytes>,
     /// One whose prefix has been passed on.
     inflated: Option<Bytes>,
-    /// For what has arrived, and for the decoder's copy of the last message.
+    /// Of the messages so far. The decoder keeps a buffer of that size until the call ends.
+    largest: usize,
+    /// For that buffer and for `arrived`.
     share: Option<Share>,
+    /// While the budget has no room: until the next try, and how many there have been.
+    pause: Option<(Pin<Box<Sleep>>, u32)>,
 }
 
 impl WholeMessages {
     pub fn new(body: RequestBody, limit: SizeLimit, is_stream: bool, warning: Warning) -> Self {
-        let (arrived, held, inflated, share) = Default::default();
-        Self { body, limit, is_stream, warning, arrived, held, inflated, share }
+        let (arrived, held, inflated, largest, share, pause) = Default::default();
+        Self { body, limit, is_stream, warning, arrived, held, inflated, largest, share, pause }
     }
 
-    /// Counts what has arrived, and `more`.
-    fn count(&mut self, more: usize) -> Result<(), Status> {
-        let bytes = self.arrived.len() + more;
-        let counted = match &mut self.share {
-            Some(share) => share.resize(bytes),
-            None if bytes < LEAST_COUNTED => Ok(()),
-            None => Share::for_request(bytes).map(|share| self.share = Some(share)),
-        };
-        counted.map_err(|error| status(error.into()))
+    fn count(&mut self) -> despina_serving::Result<()> {
+        let bytes = self.arrived.len() + self.largest;
+        match &mut self.share {
+            Some(share) => share.resize(bytes)?,
+            None if bytes < LEAST_COUNTED => {}
+            None => self.share = Some(Share::for_request(bytes)?),
+        }
+        Ok(())
+    }
+
+    /// A stream waits a while for room, since a failure would end all the requests on it.
+    fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Status>> {
+        loop {
+            if let Some((timer, _)) = &mut self.pause {
+                ready!(timer.as_mut().poll(context));
+            }
+            let tries = self.pause.take().map_or(0, |(_, tries)| tries);
+            match self.count() {
+                Err(error)
+                    if self.is_stream && error.code == Code::Unavailable && tries < MAX_TRIES =>
+                {
+                    self.pause = Some((Box::pin(sleep(PAUSE)), tries + 1));
+                    self.body.begin_anew();
+                }
+                counted => return Poll::Ready(counted.map_err(status)),
+            }
+        }
     }
 
     /// What the decoder gets of `message` at first.
     fn pass_on(&mut self, message: Bytes) -> Result<Frame<Bytes>, Status> {
         if message[0] != COMPRESSED {
-            return self.count(2 * message.len()).map(|()| Frame::data(message));
+            return Ok(Frame::data(message));
         }
         let SizeLimit { bytes: limit, advice } = self.limit;
         let inflated = inflate(&message[PREFIX..], limit.min(u32::MAX as usize)).map_err(status)?;
@@ -66,7 +93,8 @@ impl WholeMessages {
                 "the message inflates to over {limit} bytes; {advice}"
             ))
         })?;
-        self.count(inflated.len())?;
+        self.largest = self.largest.max(inflated.len());
+        self.count().map_err(status)?;
         let prefix = [&[0][..], &(inflated.len() as u32).to_be_bytes()].concat();
         self.inflated = Some(inflated).filter(|rest| !rest.is_empty());
         Ok(Frame::data(prefix.into()))
@@ -87,10 +115,17 @@ impl WholeMessages {
 
     fn poll_message(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Status>>> {
         loop {
-            if let Some(size) = self.first_size(&self.arrived)? {
-                return Poll::Ready(Some(Ok(self.arrived.split_to(size).freeze())));
+            let whole = self.first_size(&self.arrived)?;
+            self.largest = self.largest.max(whole.unwrap_or(0));
+            ready!(self.poll_room(context))?;
+            if let Some(size) = whole {
+                let message = self.arrived.split_to(size).freeze();
+                // Otherwise the rest would keep all of the message's memory.
+                if self.arrived.len() < size {
+                    self.arrived = BytesMut::from(&self.arrived[..]);
+                }
+                return Poll::Ready(Some(Ok(message)));
             }
-            self.count(0)?;
             let is_between = self.arrived.is_empty();
             let data = match ready!(self.body.poll_next(context, self.is_stream && is_between)) {
                 Some(Ok(data)) => data,
@@ -99,7 +134,8 @@ impl WholeMessages {
                 None if is_between => return Poll::Ready(None),
                 None => Err(Status::invalid_argument("the call ends in the middle of a message"))?,
             };
-            if is_between && self.first_size(&data)? == Some(data.len()) {
+            let is_small = data.len() < LEAST_COUNTED;
+            if is_between && is_small && self.first_size(&data)? == Some(data.len()) {
                 return Poll::Ready(Some(Ok(data)));
             }
             self.arrived.extend_from_slice(&data);

@@ -62,7 +62,8 @@ impl Protocol for Http {
                 return refuse(refusal);
             }
         };
-        let limit = self.0.size_limit(route.has_data(), "see --http-max-input-size");
+        let is_load = matches!(route, Route::Load(_));
+        let limit = self.0.size_limit(route.rules().0, is_load, "see --http-max-input-size");
         let outcome = match body::read(&head.headers, body, limit).await {
             Ok((body, _share)) => self.handle(route, &head, body, Arrival::by_http(start)).await,
             Err(refusal) => Err(refusal),

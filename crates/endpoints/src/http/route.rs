@@ -126,11 +126,6 @@ impl<'a> Route<'a> {
         Some(Self::SharedMemory(memory, region, action))
     }
 
-    /// Whether its body may bring tensors, texts or files.
-    pub fn has_data(&self) -> bool {
-        self.rules().0 == Api::Inference || matches!(self, Self::Load(_))
-    }
-
     pub fn rules(&self) -> (Api, Methods) {
         use ModelAction::{Config, Generate, GenerateStream, Infer, Statistics, Trace};
         match self {

@@ -1,5 +1,6 @@
 //! Triton's `identity` back end: each `OUTPUTn` is `INPUTn`.
 
+use std::collections::HashMap;
 use std::thread;
 use std::time::Duration;
 
@@ -15,10 +16,11 @@ struct Identity {
 
 pub(super) fn load(loading: &mut Loading) -> Result<Loaded> {
     let signature = loading.settle()?;
+    let numbered: HashMap<_, _> =
+        signature.inputs.iter().rev().map(|i| (number_of(i), i)).collect();
     let pair = |output: &TensorSpec| {
         let (name, number) = (Quoted(&output.name), number_of(output));
-        let input = signature.inputs.iter().find(|input| number_of(input) == number);
-        let input = input.ok_or_else(|| {
+        let input = numbered.get(number).ok_or_else(|| {
             failure!(InvalidArgument, "output {name} has no input of its number, as INPUT0 is")
         })?;
         let is_alike = input.dtype == output.dtype && input.model_shape == output.model_shape;

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use despina::{DType, RunOptions, Tensor, TensorInfo};
-use half::{bf16, f16};
 
 use super::{Graph, samples};
 use crate::backend::{self, Library, Session, Views};
@@ -141,24 +140,11 @@ fn relative_difference(found: &[f64], expected: &[f64]) -> f64 {
 
 /// None for text.
 fn numbers(tensor: &Tensor) -> Vec<f64> {
-    fn each<const N: usize>(tensor: &Tensor, read: impl Fn([u8; N]) -> f64) -> Vec<f64> {
-        tensor.bytes().as_chunks().0.iter().map(|&bytes| read(bytes)).collect()
+    let mut numbers = Vec::new();
+    if tensor.dtype() != DType::String {
+        despina_dump::for_each_block([tensor.view()], |[block]| numbers.extend(block));
     }
-    match tensor.dtype() {
-        DType::Bool | DType::U8 => each(tensor, |b| u8::from_le_bytes(b).into()),
-        DType::U16 => each(tensor, |b| u16::from_le_bytes(b).into()),
-        DType::U32 => each(tensor, |b| u32::from_le_bytes(b).into()),
-        DType::U64 => each(tensor, |b| u64::from_le_bytes(b) as f64),
-        DType::I8 => each(tensor, |b| i8::from_le_bytes(b).into()),
-        DType::I16 => each(tensor, |b| i16::from_le_bytes(b).into()),
-        DType::I32 => each(tensor, |b| i32::from_le_bytes(b).into()),
-        DType::I64 => each(tensor, |b| i64::from_le_bytes(b) as f64),
-        DType::F16 => each(tensor, |b| f16::from_le_bytes(b).into()),
-        DType::BF16 => each(tensor, |b| bf16::from_le_bytes(b).into()),
-        DType::F32 => each(tensor, |b| f32::from_le_bytes(b).into()),
-        DType::F64 => each(tensor, f64::from_le_bytes),
-        _ => Vec::new(),
-    }
+    numbers
 }
 
 fn median_times(mut runs: [&mut dyn FnMut() -> Result<()>; 2]) -> Result<[Duration; 2]> {

@@ -7,8 +7,16 @@ use super::{DataType, ModelConfig, ModelInput, ModelOutput, ModelTensorReshape};
 use crate::signature::ANY;
 use crate::{Quoted, Result, Signature, TensorSpec, datatype, require};
 
+/// A request's names are looked up one by one.
+const MAX_TENSORS: usize = 10_000;
+
 pub(crate) fn signature(config: &ModelConfig) -> Result<Signature> {
     require!(config.max_batch_size >= 0, "max_batch_size is {}", config.max_batch_size);
+    let most = config.input.len().max(config.output.len());
+    require!(
+        most <= MAX_TENSORS,
+        "it has {most} inputs or outputs, but the limit is {MAX_TENSORS}"
+    );
     let max_batch_size = config.max_batch_size as usize;
     let is_batched = max_batch_size > 0;
     // What a client sends for one of these gives way to what the server makes.

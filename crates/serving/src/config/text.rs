@@ -1,25 +1,23 @@
 //! Reads `config.pbtxt`, which is in protobuf's text format.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
+use despina::doors::read_at_most;
 use miette::Diagnostic;
 use prost_reflect::DynamicMessage;
 
 use super::{DESCRIPTOR, ModelConfig};
-use crate::{Result, failure, require};
+use crate::{Result, failure};
 
-const MAX_SIZE: u64 = 4 << 20;
+const MAX_SIZE: usize = 4 << 20;
 
 /// The configuration at `path`, or an empty one if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<ModelConfig> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {}
-        Err(error) => return Err(failure!(InvalidArgument, "cannot read {path:?}: {error}")),
-        Ok(size) => require!(size as u64 <= MAX_SIZE, "{path:?} is over {MAX_SIZE} bytes long"),
-    }
+    let bytes = match read_at_most(path, MAX_SIZE) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Vec::new(),
+        read => read.map_err(|error| failure!(InvalidArgument, "cannot read {path:?}: {error}"))?,
+    };
     parse(&bytes).map_err(|error| error.at(format_args!("{path:?}")))
 }
 

@@ -1,7 +1,6 @@
 //! Finds and reads the files that come with a model of text.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -10,7 +9,7 @@ use crate::backend::Loading;
 use crate::{Result, Source, failure, require};
 
 pub(super) const TOKENIZER: &str = "tokenizer.json";
-const MAX_SIZE: u64 = 256 << 20;
+const MAX_SIZE: usize = 256 << 20;
 
 pub(super) struct Files {
     /// The first that has a file supplies it.
@@ -50,10 +49,8 @@ impl Files {
     pub fn bytes(&self, name: &str) -> Result<Vec<u8>> {
         let unreadable = |why: String| failure!(InvalidArgument, "cannot read {name}: {why}");
         let path = self.locate(name)?.ok_or_else(|| unreadable("there is no such file".into()))?;
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|f| f.take(MAX_SIZE + 1).read_to_end(&mut bytes));
-        let size = read.map_err(|error| unreadable(error.to_string()))?;
-        require!(size as u64 <= MAX_SIZE, "{name} is over {MAX_SIZE} bytes long");
+        let bytes = despina::doors::read_at_most(&path, MAX_SIZE);
+        let bytes = bytes.map_err(|error| unreadable(error.to_string()))?;
         require!(
             !bytes.starts_with(b"version https://git-lfs"),
             "{name} is only a pointer to the file; run `git lfs pull`"

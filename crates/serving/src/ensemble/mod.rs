@@ -14,7 +14,7 @@ use self::flow::Flow;
 use self::pipeline::Pipeline;
 use crate::backend::Loading;
 use crate::job::Job;
-use crate::{Model, Result, Signature, failure, require};
+use crate::{Model, Quoted, Result, Signature, failure, require};
 
 pub(crate) struct Ensemble(Arc<Pipeline>);
 
@@ -23,6 +23,13 @@ pub(crate) struct Ensemble(Arc<Pipeline>);
 pub(crate) struct Cast(Vec<(Arc<Model>, Cast)>);
 
 impl Cast {
+    fn check_pace(&self) -> Result<()> {
+        self.0.iter().try_for_each(|(model, own)| {
+            let step = format_args!("its step {}", Quoted(model.name()));
+            model.check_pace().and_then(|()| own.check_pace()).map_err(|error| error.at(step))
+        })
+    }
+
     /// Tells apart the loads of all its models.
     pub fn serials(&self) -> Vec<u64> {
         self.0
@@ -82,6 +89,8 @@ impl Ensemble {
                 "the ensemble already has {limit} requests under way"
             ));
         }
+        // Or the first steps would be run for requests that a later one refuses.
+        cast.check_pace()?;
         Flow::start(Arc::clone(&self.0), cast, job);
         Ok(())
     }

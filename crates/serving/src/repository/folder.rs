@@ -1,17 +1,16 @@
 //! A model's folder, and the files in it that its configuration names.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use despina::DType;
-use tempfile::TempDir;
+use despina::doors::read_at_most;
 
 use crate::config::ModelConfig;
-use crate::{NamedTensor, Quoted, Result, failure, require, strings};
+use crate::{NamedTensor, Quoted, Result, Scratch, failure, require, strings};
 
 const MAX_LABELS_SIZE: usize = 256 << 20;
 /// A short label takes many times the room that it does in its file.
@@ -21,7 +20,7 @@ const MAX_DATA_SIZE: usize = 1 << 30;
 pub(crate) struct ModelFolder {
     pub path: PathBuf,
     /// Holds the folder, if a load call sent its files.
-    upload: Option<TempDir>,
+    upload: Option<Scratch>,
 }
 
 impl ModelFolder {
@@ -32,7 +31,7 @@ impl ModelFolder {
     /// Writes `files`, by their paths in the folder, where only this user can reach them.
     pub(super) fn upload(name: &str, files: &[(String, Bytes)]) -> Result<Self> {
         let unwritable = |error| failure!(Internal, "cannot store the model's files: {error}");
-        let upload = private_folder_in(&std::env::temp_dir()).map_err(unwritable)?;
+        let upload = Scratch::new().map_err(unwritable)?;
         let path = upload.path().join(name);
         for (file, content) in files {
             require!(is_downward(file), "the file {} is outside the model's folder", Quoted(file));
@@ -103,15 +102,6 @@ impl ModelFolder {
     }
 }
 
-/// A temporary folder that only this user can reach.
-pub fn private_folder_in(parent: &Path) -> std::io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new()
-        .prefix("despina-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(parent)
-}
-
 fn is_downward(file: &str) -> bool {
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     !file.is_empty() && Path::new(file).components().all(is_plain)
@@ -131,14 +121,7 @@ fn lines(path: &Path) -> Result<Arc<[String]>> {
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    require!(
-        read.map_err(|error| unreadable(path, &error))? <= limit,
-        "{path:?} is over {limit} bytes long"
-    );
-    Ok(bytes)
+    read_at_most(path, limit).map_err(|error| unreadable(path, &error))
 }
 
 pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> crate::Error {

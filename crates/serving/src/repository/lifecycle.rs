@@ -230,6 +230,7 @@ impl Repository {
             model.hurry();
             log::info!("unloaded model {} version {}", Quoted(&id.name), model.version());
         }
+        self.forget(&retired);
         retired
     }
 

@@ -1,11 +1,12 @@
 //! Repositories that lie elsewhere, and are read through a local copy.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::plan::Plan;
 use super::{Id, Repository, layout};
-use crate::Result;
 use crate::config::ModelConfig;
+use crate::{Model, Result};
 
 /// Keeps a folder like a remote repository. Its calls block.
 ///
@@ -28,6 +29,18 @@ pub trait Mirror: Send + Sync {
 }
 
 impl Repository {
+    /// Frees the disk of an unloaded model. A Python model may read its files until it has ended.
+    pub(super) fn forget(&self, retired: &[Arc<Model>]) {
+        let Some(model) = retired.first() else { return };
+        let root = model.folder_path().parent();
+        if let Some(mirror) = root.and_then(|root| self.context.settings.mirror_in(root))
+            && retired.iter().all(|model| model.config().backend != "python")
+        {
+            // It fails if the model has left the repository, and then its files are gone already.
+            drop(mirror.forget(model.name(), &|_| true));
+        }
+    }
+
     /// Fetches what a load needs. A bucket may hold years of versions, of which one is served.
     pub(super) fn fetch(
         &self,

@@ -13,7 +13,6 @@ mod plan;
 
 pub use catalog::{IndexEntry, ModelState};
 pub(crate) use folder::ModelFolder;
-pub use folder::private_folder_in;
 pub use lifecycle::LoadOptions;
 pub(crate) use lifecycle::Repository;
 pub use mirror::Mirror;

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::time::{Duration, Instant};
 
 use super::batching::{Batching, Decision};
 use super::pace::Pace;
@@ -12,6 +13,9 @@ use crate::config::{ModelDynamicBatching, ModelQueuePolicy};
 use crate::job::Job;
 use crate::{Limits, Result, failure};
 
+/// For each job in the queue.
+const SWEEP_PAUSE: Duration = Duration::from_micros(5);
+
 pub(super) struct Dynamic {
     config: ModelDynamicBatching,
     batching: Batching,
@@ -19,6 +23,8 @@ pub(super) struct Dynamic {
     levels: BTreeMap<u64, Level>,
     room: Room,
     pace: Pace,
+    /// When a refusal last had the queue searched for cancelled jobs.
+    swept: Option<Instant>,
 }
 
 struct Level {
@@ -56,7 +62,14 @@ impl Dynamic {
             Batching::new(max_batch_size, &config.preferred_batch_size, delay)
         });
         let config = config.cloned().unwrap_or_default();
-        Self { config, batching, levels: BTreeMap::new(), room: Room::new(limits), pace }
+        Self {
+            config,
+            batching,
+            levels: BTreeMap::new(),
+            room: Room::new(limits),
+            pace,
+            swept: None,
+        }
     }
 
     fn policy(&self, level: u64) -> ModelQueuePolicy {
@@ -66,7 +79,13 @@ impl Dynamic {
 
     /// Clients that have left must not keep others out.
     fn make_room(&mut self, newcomer: Newcomer, turn: &mut Turn) -> Result<()> {
-        self.check(newcomer).or_else(|_| {
+        self.check(newcomer).or_else(|error| {
+            // Under overload, a look at a long queue for each refusal would take the model's time.
+            let pause = SWEEP_PAUSE * self.room.requests as u32;
+            if self.swept.is_some_and(|swept| turn.now - swept < pause) {
+                return Err(error);
+            }
+            self.swept = Some(turn.now);
             self.drop_cancelled(turn);
             self.check(newcomer)
         })
@@ -139,6 +158,11 @@ impl Policy for Dynamic {
         self.make_room(Newcomer { level, bytes: 0, is_owed: false }, turn)
     }
 
+    fn check_pace(&self) -> Result<()> {
+        let first = self.levels.get(&self.config.default_priority_level.min(1));
+        self.pace.check(first.map_or(0, |level| level.timely.len()))
+    }
+
     fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next {
         let count = loop {
             let jobs = self.levels.values().flat_map(|l| l.timely.iter().chain(&l.delayed));
@@ -157,7 +181,7 @@ impl Policy for Dynamic {
         if !(offer.is_admitted)(instance) {
             return Next::Claim(instance);
         }
-        self.pace.begin(instance, count, turn.now);
+        self.pace.begin(instance, count, count == self.room.requests, turn.now);
         Next::Run(instance, (0..count).filter_map(|_| self.pop()).collect())
     }
 

@@ -151,6 +151,10 @@ impl Instances {
         self.0.take_turn(&mut self.0.state.lock(), |state, turn| state.policy.check_any_room(turn))
     }
 
+    pub fn check_pace(&self) -> Result<()> {
+        self.0.state.lock().policy.check_pace()
+    }
+
     pub fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }

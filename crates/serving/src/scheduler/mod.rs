@@ -82,6 +82,11 @@ trait Policy: Send {
         Ok(())
     }
 
+    /// Fails if even a request of the first priority would now wait too long.
+    fn check_pace(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn next(&mut self, offer: Offer<'_>, turn: &mut Turn) -> Next;
 
     /// `instance` has run its batch, and wants the `rescheduled` jobs run again.

@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 use crate::{Result, failure};
 
 /// Each batch moves the estimate by one part in so many.
-const INERTIA: u32 = 8;
+const INERTIA: u32 = 4;
 
 pub(super) struct Pace {
     limit: Option<Duration>,
-    /// So many requests can all be in the next round of batches, however slow the model is.
-    one_round: usize,
+    batch_size: usize,
     /// By instance: when its batch began, and with how many requests.
     running: Vec<Option<(Instant, usize)>>,
     /// What one more request in the queue adds to the wait.
@@ -20,11 +19,17 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn new(limit: Option<Duration>, instances: usize, batch_size: usize) -> Self {
-        let one_round = instances.saturating_mul(batch_size.max(1));
-        Self { limit, one_round, running: vec![None; instances], per_request: None }
+        Self {
+            limit,
+            batch_size: batch_size.max(1),
+            running: vec![None; instances],
+            per_request: None,
+        }
     }
 
-    pub fn begin(&mut self, instance: usize, requests: usize, now: Instant) {
+    /// A batch that has `emptied` the queue might have taken a full one in the same time.
+    pub fn begin(&mut self, instance: usize, requests: usize, emptied: bool, now: Instant) {
+        let requests = if emptied { self.batch_size } else { requests };
         self.running[instance] = Some((now, requests));
     }
 
@@ -38,8 +43,10 @@ impl Pace {
     /// For a request that `ahead` others would go before.
     pub fn check(&self, ahead: usize) -> Result<()> {
         let wait = self.per_request.unwrap_or_default().saturating_mul(ahead as u32);
+        // So many can all be in the next round of batches, however slow the model is.
+        let one_round = self.running.len().saturating_mul(self.batch_size);
         match self.limit {
-            Some(limit) if wait > limit && ahead >= self.one_round => Err(failure!(
+            Some(limit) if wait > limit && ahead >= one_round => Err(failure!(
                 Unavailable,
                 "the model is overloaded: {ahead} requests wait, which will take about {wait:.1?}; \
                  see --max-queue-time-ms"
@@ -60,11 +67,13 @@ mod tests {
         let places = |pace: &Pace| (0..1000).take_while(|&ahead| pace.check(ahead).is_ok()).count();
         assert_eq!(places(&pace), 1000);
         // Two instances, each with four requests a second.
-        pace.begin(0, 4, start);
-        pace.end(0, start + second);
-        assert_eq!(places(&pace), 81);
+        for (requests, emptied) in [(1, true), (4, false)] {
+            pace.begin(0, requests, emptied, start);
+            pace.end(0, start + second);
+            assert_eq!(places(&pace), 81);
+        }
         for _ in 0..100 {
-            pace.begin(1, 1, start);
+            pace.begin(1, 1, false, start);
             pace.end(1, start + 60 * second);
         }
         assert_eq!(places(&pace), 8);

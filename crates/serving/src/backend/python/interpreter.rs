@@ -13,9 +13,8 @@ use std::{env, fmt};
 use flate2::bufread::MultiGzDecoder;
 use parking_lot::Mutex;
 
-use super::scratch::Scratch;
 use crate::backend::Loading;
-use crate::{Quoted, Result, failure};
+use crate::{Quoted, Result, Scratch, failure};
 
 const PARAMETER: &str = "EXECUTION_ENV_PATH";
 const MODEL_FOLDER: &str = "$$TRITON_MODEL_DIRECTORY";

@@ -13,7 +13,6 @@ mod meters;
 mod outbox;
 mod process;
 mod program;
-mod scratch;
 mod sequences;
 mod source;
 mod worker;

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 
-use super::scratch::Scratch;
+use crate::Scratch;
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {

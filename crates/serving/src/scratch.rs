@@ -7,12 +7,12 @@ use std::{env, io};
 
 use tempfile::TempDir;
 
-const PREFIX: &str = "despina-python-";
+const PREFIX: &str = "despina-";
 /// Written once the folder is locked, so that one being made is not taken for abandoned.
 const MARKER: &str = ".locked";
 
 /// Removed when it is dropped, or else by the next server that makes one.
-pub(super) struct Scratch {
+pub struct Scratch {
     folder: TempDir,
     /// The lock also keeps `systemd-tmpfiles` from ageing the files out.
     _lock: File,
@@ -20,13 +20,18 @@ pub(super) struct Scratch {
 
 impl Scratch {
     pub fn new() -> io::Result<Self> {
-        for entry in fs::read_dir(env::temp_dir()).into_iter().flatten().flatten() {
+        Self::new_in(&env::temp_dir())
+    }
+
+    pub fn new_in(parent: &Path) -> io::Result<Self> {
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
                 let _ = remove_if_abandoned(&entry.path());
             }
         }
         let mut builder = tempfile::Builder::new();
-        let folder = builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let folder =
+            builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
         let lock = File::open(folder.path())?;
         // On a file system without locks, the folder is never taken for abandoned.
         if lock.lock().is_ok() {
