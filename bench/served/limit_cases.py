@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -180,7 +181,8 @@ def classes(trial: Trial, size: int) -> None:
     trial.stub().ModelInfer(message(size, outputs=[output]))
 
 
-@case(16_000, 16_390)
+# These two fit where the limit on open files lowers the server's own.
+@case(4000, 16_390)
 def connections(trial: Trial, size: int) -> None:
     for _ in range(size):
         trial.send(b"GET /v2 HTTP/1.1\r\n\r\n")
@@ -209,17 +211,21 @@ def sequences(trial: Trial, size: int) -> None:
     request = message(4, "own", parameters={"sequence_start": {"bool_param": True}})
     request.inputs[0].CopyFrom(type(request.inputs[0])(name="x", datatype="FP32", shape=[1, 1]))
 
+    places = threading.Semaphore(64)
+
     def starts() -> Iterator[Any]:
         for number in range(size):
+            places.acquire()
             request.parameters["sequence_id"].int64_param = number + 1
             yield request
 
     for reply in trial.stub().ModelStreamInfer(starts()):
+        places.release()
         if reply.error_message:
             raise Refused(reply.error_message)
 
 
-@case(16_000, 16_385)
+@case(4000, 16_385)
 def shared_memory_regions(trial: Trial, size: int) -> None:
     body = json.dumps({"key": trial.region(8), "byte_size": 8}).encode()
     with contextlib.closing(Connection(trial.server.http)) as connection:

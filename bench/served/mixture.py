@@ -69,8 +69,9 @@ class Models:
         for count in range(1, 30):
             text = " ".join(random.choices(WORDS, k=count))
             ids = np.array([tokenizer.encode(text).ids])
-            mean = peer.run(None, token_feed(ids.size) | {"input_ids": ids})[0][0].mean(axis=0)
-            self.vectors[text] = mean / np.linalg.norm(mean)
+            states = peer.run(None, token_feed(ids.size) | {"input_ids": ids})[0]
+            # With no modules.json, nothing asks for normalisation.
+            self.vectors[text] = states[0].mean(axis=0)
 
 
 def is_close(found: Any, wanted: Any) -> bool:

@@ -1,7 +1,9 @@
 """Mixed traffic, reloads, killed clients and bad requests together, with every answer checked.
 
 After each of ten stages the traffic pauses, and the memory, descriptors and threads of the server
-and its Python workers are read. One more stage comes first, to warm up. Linux only.
+and its Python workers are read. What the allocator keeps swings by 20 MiB with the last few calls,
+so the trend is of a second reading, after a reload has had it given back. One more stage comes
+first, to warm up. Linux only.
 """
 
 import argparse
@@ -86,13 +88,15 @@ def run(args: argparse.Namespace, scratch: Path) -> bool:
     flags += ["--trace-config=level=TIMESTAMPS", f"--trace-config=triton,file={os.devnull}"]
     with serve([str(args.despina), "serve"], repository, *flags) as server:
         soak, outcomes, readings = Soak(Mixture(server, models), file), Counter[str](), []
-        print(f"{'Stage':>5}{'requests':>10}{'resident, MiB':>15}{'descriptors':>13}{'threads':>9}")
+        print("Stage  requests  resident, MiB  after a reload  descriptors  threads")
         for stage, seconds in enumerate([WARM_UP_SECONDS] + [60 * args.minutes / STAGES] * STAGES):
             outcomes += soak.stage(seconds)
+            as_left = settled_resources(server).resident_bytes / MIB
+            server.control("load", "adder")
             readings.append(settled_resources(server))
             resident, descriptors, threads = readings[-1]
-            row = f"{stage:5}{outcomes.total():10}{resident / MIB:15.1f}{descriptors:13}{threads:9}"
-            print(row, flush=True)
+            row = f"{stage:5}{outcomes.total():10}{as_left:15.1f}{resident / MIB:16.1f}"
+            print(f"{row}{descriptors:13}{threads:9}", flush=True)
         print(f"{dict(soak.events)}; its peak was {peak_resident_bytes(server) / MIB:.0f} MiB")
         checks = [report("in all", outcomes), is_level(readings, args.limit), stops_at_once(server)]
     print("every answer was right, and nothing leaked" if all(checks) else "FAILED")

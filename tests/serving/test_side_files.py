@@ -34,6 +34,7 @@ def test_labels_however_they_were_saved(start, tmp_path):
     files = [
         LABELS.encode(),
         LABELS.rstrip().encode(),
+        LABELS.replace("é\n", "é \t\n").encode(),
         LABELS.replace("\n", "\r\n").encode("utf-8-sig"),
         LABELS.replace("\n", "\r").encode(),
         LABELS.encode("utf-16"),

@@ -13,7 +13,7 @@ use crate::job::{Batch, Job};
 use crate::responder::{Origin, Responder, Served};
 use crate::scheduler::{SequenceInputs, SequenceMemory};
 use crate::{NamedTensor, Quoted, Request, Result, Sequence, SequenceId};
-use crate::{datatype, failure, require};
+use crate::{datatype, failure, memory, require};
 
 pub(crate) fn run(
     loading: &Loading,
@@ -111,6 +111,7 @@ fn make(name: &str, input: &Input, loading: &Loading) -> Result<NamedTensor> {
     let shape = (loading.config.max_batch_size > 0).then_some(1).into_iter().chain(dims).collect();
     let dtype = datatype::from_config(input.data_type())?;
     let mut tensor = NamedTensor::zeros(name.to_owned(), dtype, shape)?;
+    let share = memory::Share::of(tensor.data.len())?;
     match &input.input_data_type {
         Some(InputDataType::InputDataFile(file)) => {
             loading.folder.fill_from_file(&mut tensor, "warmup", file)?;
@@ -122,6 +123,7 @@ fn make(name: &str, input: &Input, loading: &Loading) -> Result<NamedTensor> {
         }
         _ => {}
     }
+    tensor.data = memory::attach(tensor.data, share);
     Ok(tensor)
 }
 

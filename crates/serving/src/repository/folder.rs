@@ -117,7 +117,10 @@ fn lines(path: &Path) -> Result<Arc<[String]>> {
     );
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     require!(text.lines().nth(MAX_LABELS).is_none(), "{path:?} has over {MAX_LABELS} lines");
-    Ok(text.lines().map(String::from).collect())
+    // A label that is nothing but space is meant so, as in the alphabet of a text recogniser.
+    let trim =
+        |line: &str| Some(line.trim_end()).filter(|rest| !rest.is_empty()).unwrap_or(line).into();
+    Ok(text.lines().map(trim).collect())
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {

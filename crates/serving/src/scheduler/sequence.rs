@@ -193,7 +193,7 @@ impl Sequences {
     /// Each of those requests has its controls and state.
     fn candidates(&mut self, instance: usize, turn: &mut Turn) -> Vec<(usize, SequenceId)> {
         loop {
-            let holders = self.slots.holders(instance).map(|(_, id)| id);
+            let holders = self.slots.asking(instance).map(|(_, id)| id);
             let cancelled: Vec<_> =
                 holders.filter(|id| self.live[*id].is_cancelled()).cloned().collect();
             if cancelled.is_empty() {
@@ -202,7 +202,7 @@ impl Sequences {
             self.drop_cancelled(cancelled, turn);
         }
         let mut found = Vec::new();
-        for (row, id) in self.slots.holders(instance) {
+        for (row, id) in self.slots.asking(instance) {
             let Some(live) = self.live.get_mut(id) else { continue };
             let Some(job) = live.queue.front_mut() else { continue };
             if job.added.is_empty() {
@@ -320,6 +320,7 @@ impl Policy for Sequences {
         turn.wake_by(job.deadline.filter(|_| live.slot.is_none()));
         self.room.enter(&job);
         live.queue.push_back(job);
+        live.slot.inspect(|&slot| self.slots.set_asking(slot, true));
         if is_new {
             self.seat(&id);
         }
@@ -356,6 +357,7 @@ impl Policy for Sequences {
                 self.remove(&id);
             } else if live.queue.is_empty() {
                 live.idle_since = Some(turn.now);
+                live.slot.inspect(|&slot| self.slots.set_asking(slot, false));
                 turn.wake_by(live.deadline(self.max_idle));
             } else if live.has_ended
                 && !self.backlog.is_empty()

@@ -1,5 +1,7 @@
 //! Which sequence holds which slot of which instance.
 
+use std::collections::BTreeSet;
+
 use crate::SequenceId;
 
 /// A slot: a row of an instance's batch under the direct strategy, and else just a place.
@@ -18,7 +20,15 @@ pub(super) struct Slots {
 #[derive(Clone, Default)]
 struct Rows {
     holders: Vec<Option<SequenceId>>,
-    taken: usize,
+    free: BTreeSet<usize>,
+    /// Those whose sequence may have a request, so that idle sequences cost a batch nothing.
+    asking: BTreeSet<usize>,
+}
+
+impl Rows {
+    fn taken(&self) -> usize {
+        self.holders.len() - self.free.len()
+    }
 }
 
 impl Slots {
@@ -32,25 +42,36 @@ impl Slots {
 
     /// The lowest free row of the emptiest instance, which spreads the work and keeps batches short.
     pub fn take(&mut self, id: &SequenceId) -> Option<Slot> {
-        let emptiest = self.instances.iter_mut().enumerate().min_by_key(|(_, rows)| rows.taken);
-        let (instance, rows) = emptiest.filter(|(_, rows)| rows.taken < self.per_instance)?;
-        if rows.taken == rows.holders.len() {
+        let emptiest = self.instances.iter_mut().enumerate().min_by_key(|(_, rows)| rows.taken());
+        let (instance, rows) = emptiest.filter(|(_, rows)| rows.taken() < self.per_instance)?;
+        let row = rows.free.pop_first().unwrap_or_else(|| {
             rows.holders.push(None);
-        }
-        let row = rows.holders.iter().position(Option::is_none)?;
+            rows.holders.len() - 1
+        });
         rows.holders[row] = Some(id.clone());
-        rows.taken += 1;
+        rows.asking.insert(row);
         Some(Slot { instance, row })
     }
 
     pub fn release(&mut self, slot: Slot) {
         let rows = &mut self.instances[slot.instance];
-        rows.taken -= usize::from(rows.holders[slot.row].take().is_some());
+        rows.holders[slot.row] = None;
+        rows.free.insert(slot.row);
+        self.set_asking(slot, false);
     }
 
-    /// The sequences on `instance`, with their rows.
-    pub fn holders(&self, instance: usize) -> impl Iterator<Item = (usize, &SequenceId)> {
-        let rows = self.instances[instance].holders.iter().enumerate();
-        rows.filter_map(|(row, id)| Some((row, id.as_ref()?)))
+    pub fn set_asking(&mut self, Slot { instance, row }: Slot, is_asking: bool) {
+        let asking = &mut self.instances[instance].asking;
+        if is_asking {
+            asking.insert(row)
+        } else {
+            asking.remove(&row)
+        };
+    }
+
+    /// The sequences on `instance` that may have a request, with their rows.
+    pub fn asking(&self, instance: usize) -> impl Iterator<Item = (usize, &SequenceId)> {
+        let Rows { holders, asking, .. } = &self.instances[instance];
+        asking.iter().filter_map(|&row| Some((row, holders[row].as_ref()?)))
     }
 }
