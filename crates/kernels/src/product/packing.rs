@@ -9,7 +9,7 @@ use crate::bf16::PairedPanel;
 use crate::integer::Quads;
 use crate::movement::transpose_block;
 use crate::threads::Disjoint;
-use crate::{Cpu, Isa, Walk};
+use crate::{Cpu, Isa};
 
 /// The width of the panel that starts `columns` before the end of a matrix.
 #[inline]
@@ -178,13 +178,6 @@ impl Packing {
             if self.is_surveyed() { self.columns().next_multiple_of(isa.lanes()) } else { 0 };
         let plain = || self.matrices.saturating_mul(self.matrix_len(isa)).saturating_add(notes);
         self.points().map_or_else(plain, |points| points.packed_len(isa))
-    }
-
-    /// The copy that gives row-major matrices of depth by columns, for a device that wants those.
-    pub fn dense_walk(&self) -> Walk<1> {
-        let ([a, b], [c, d]) = (self.depth, self.columns);
-        let axes = [(self.matrices, self.depth() * self.columns()), a, b, c, d];
-        Walk::new(&axes.map(|axis| axis.0), [&axes.map(|axis| axis.1)])
     }
 
     pub fn pack(&self, cpu: &Cpu, source: &[f32], packed: &mut [f32]) {
