@@ -2,7 +2,8 @@
 
 A trial has a server of its own, whose CPU time and growth in peak memory are given. From the tenth
 to the whole, each may grow twentyfold, above a floor for noise. Past the limit, the server must
-refuse and go on. Linux only.
+refuse and go on. A time is the least of three trials, since in a virtual machine the first touch of
+a page can cost several times as much from one trial to the next. Linux only.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from .usage import MIB, cpu_seconds, peak_resident_bytes
 MEMORY_CAP = 3072 * MIB
 SECONDS_CAP = 60
 GROWTH = 20
+TRIALS = 3
 FLOOR_SECONDS, FLOOR_BYTES = 0.005, MIB
 
 
@@ -58,6 +60,13 @@ def try_size(program: Path, case: Case, size: int, repository: Path) -> Outcome:
         )
 
 
+def measure(program: Path, case: Case, size: int, repository: Path) -> Outcome:
+    """The least time of some trials, and the worst of all else."""
+    trials = [try_size(program, case, size, repository) for _ in range(TRIALS)]
+    seconds, grown_bytes, refusals, survivals = zip(*trials, strict=True)
+    return Outcome(min(seconds), max(grown_bytes), max(refusals), all(survivals))
+
+
 def faults(small: Outcome, large: Outcome, past: Outcome | None) -> list[str]:
     found = {
         "it died or hung": not all(o.has_survived for o in [small, large, past] if o),
@@ -75,9 +84,9 @@ def run(args: argparse.Namespace, scratch: Path) -> bool:
     cases, failed = [c for c in CASES if not args.only or any(w in c.name for w in args.only)], 0
     print(f"{'ms and MiB for':28}{'size':>11}{'a tenth':>16}{'the size':>16}{'past the limit':>16}")
     for case in cases:
-        sizes = [case.large // 10, case.large, *filter(None, [case.past])]
-        small, large, *rest = (try_size(args.despina, case, n, scratch / "models") for n in sizes)
-        past = rest[0] if rest else None
+        sizes, repository = [case.large // 10, case.large], scratch / "models"
+        small, large = (measure(args.despina, case, size, repository) for size in sizes)
+        past = try_size(args.despina, case, case.past, repository) if case.past else None
         found = faults(small, large, past)
         print(
             f"{case.name:28}{case.large:11}{small}{large}{past or ''}", *found, sep="  ", flush=True
