@@ -10,8 +10,11 @@ import json
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +38,16 @@ from .usage import MIB
 
 INFER = "/v2/models/m/infer"
 ONE = {"name": "INPUT0", "datatype": "UINT8", "shape": [1], "data": [1]}
+SERIES = """from triton_python_backend_utils import MetricFamily
+
+class TritonPythonModel:
+    def initialize(self, args):
+        self.family = MetricFamily("level", "", MetricFamily.GAUGE)
+        self.series = [self.family.Metric({{"n": str(n)}}) for n in range({size})]
+
+    def execute(self, requests):
+        pass
+"""
 
 
 class Refused(Exception):
@@ -85,7 +98,7 @@ class Case(NamedTuple):
     act: Callable[[Trial, int], object]
     # It is also tried at a tenth of this.
     large: int
-    # None where there is no limit but memory.
+    # None where nothing is refused.
     past: int | None
 
 
@@ -201,6 +214,34 @@ def queued_requests(trial: Trial, size: int) -> None:
         finished.result()
 
 
+def read_late(trial: Trial, request: Any, count: int) -> None:
+    replies = trial.stub().ModelStreamInfer(itertools.repeat(request, count))
+    time.sleep(2)
+    if (answered := sum(not reply.error_message for reply in replies)) != count:
+        raise Refused(f"{answered} of {count} were answered")
+
+
+# In these three, whatever is past the limit waits.
+@case(82_000, None)
+def unread_replies(trial: Trial, size: int) -> None:
+    read_late(trial, message(1000), size)
+
+
+@case(1280 * MIB, None)
+def unread_bytes(trial: Trial, size: int) -> None:
+    read_late(trial, message(MIB), size // MIB)
+
+
+@case(320, None)
+def loads_at_once(trial: Trial, size: int) -> None:
+    # Each load lists the repository, so that has one size.
+    names = [f"m{number}" for number in range(320)]
+    for name in names:
+        add_identity(trial.repository, name)
+    with ThreadPoolExecutor(size) as pool:
+        list(pool.map(partial(trial.server.control, "load"), names[:size]))
+
+
 @case(100_000, 100_001)
 def sequences(trial: Trial, size: int) -> None:
     config = victims.SEQUENCES.replace("idle_microseconds: ", "idle_microseconds: 60").replace(
@@ -290,6 +331,16 @@ def warm_up_bytes(trial: Trial, size: int) -> None:
     warm_up = f'model_warmup {{ batch_size: 1 inputs {{ key: "INPUT0" {sample} }} }}'
     add_identity(trial.repository, "own", warm_up, "UINT8")
     trial.load()
+
+
+@case(100_000, 100_001)
+def series_of_a_python_model(trial: Trial, size: int) -> None:
+    folder = add_identity(trial.repository, "own")
+    config = folder.with_name("config.pbtxt")
+    config.write_text(config.read_text().replace('"identity"', '"python"'))
+    (folder / "model.py").write_text(SERIES.format(size=size))
+    trial.load()
+    trial.server.scrape()
 
 
 @case(1024, 10_240)

@@ -11,6 +11,7 @@ import contextlib
 import http.client
 import resource
 import shutil
+import sys
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def try_size(program: Path, case: Case, size: int, repository: Path) -> Outcome:
     add_identity(repository, "m", datatype="UINT8")
     command = ["prlimit", f"--data={MEMORY_CAP}", str(program), "serve"]
     flags = ["--model-control-mode=explicit", "--load-model=m", "--allow-client-shm"]
-    flags.append(f"--memory-budget={MEMORY_CAP * 3 // 4}")
+    flags += [f"--memory-budget={MEMORY_CAP * 3 // 4}", f"--python={sys.executable}"]
     with contextlib.ExitStack() as held, serve(command, repository, *flags) as server:
         deadline = threading.Timer(SECONDS_CAP, server.process.kill)
         deadline.start()
