@@ -1,13 +1,13 @@
 //! `aclInit` and `aclFinalize`.
 
 use std::ffi::c_char;
-use std::fs::File;
-use std::io::Read;
+use std::io;
 use std::path::Path;
 use std::process;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use despina::doors::read_at_most;
 use serde_json::{Map, Value};
 
 use crate::boundary::{Out, Text, c_string, export};
@@ -16,7 +16,7 @@ use crate::{dump, runtime};
 
 /// The release of the interface that the headers follow.
 const VERSION: [i32; 3] = [1, 10, 0];
-const MAX_CONFIG: u64 = 1 << 20;
+const MAX_CONFIG: usize = 1 << 20;
 
 /// The process that called `aclInit`.
 static OWNER: OnceLock<u32> = OnceLock::new();
@@ -39,15 +39,9 @@ pub fn expect_owner() -> Result {
 }
 
 pub fn read_config(path: &Path) -> Result<Value> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_CONFIG + 1).read_to_string(&mut text))
+    let text = read_at_most(path, MAX_CONFIG)
+        .and_then(|bytes| io::read_to_string(&bytes[..]))
         .map_err(|cause| failure!(InvalidFile, "cannot read {path:?}: {cause}"))?;
-    require!(
-        text.len() as u64 <= MAX_CONFIG,
-        InvalidFile,
-        "{path:?} has more than {MAX_CONFIG} bytes"
-    );
     let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
     let config: Map<String, Value> = serde_json::from_str(text.unwrap_or("{}"))
         .map_err(|cause| failure!(ParseFile, "{path:?} is no JSON object: {cause}"))?;

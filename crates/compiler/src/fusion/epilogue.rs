@@ -20,7 +20,7 @@ fn product<'a>(m: &mut Matcher<'a>, value: ValueId, slot: usize) -> Option<&'a N
         .then_some(node)
 }
 
-fn extended(product: &Node, last: &Node, op: Arc<dyn Op>) -> Patch {
+pub(super) fn extended(product: &Node, last: &Node, op: Arc<dyn Op>) -> Patch {
     Patch::new(format!("{}+{}", product.label, last.label), op, &product.inputs)
 }
 

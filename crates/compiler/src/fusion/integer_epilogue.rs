@@ -10,7 +10,7 @@ use despina_ops::{
 use despina_tensor::DType;
 
 use super::quantized::Coded;
-use super::{Matcher, Patch};
+use super::{Matcher, Patch, epilogue};
 use crate::graph::{Node, ValueId};
 
 /// Takes the product behind the floats `value`, if it has no activation and none of `inputs`.
@@ -26,7 +26,7 @@ fn product<'a>(
 }
 
 fn extended(product: &Node, last: &Node, op: QuantizedProduct) -> Patch {
-    Patch::new(format!("{}+{}", product.label, last.label), Arc::new(op), &product.inputs)
+    epilogue::extended(product, last, Arc::new(op))
 }
 
 /// Whether `term` varies along the columns or channels of `sums` at most.
