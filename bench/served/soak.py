@@ -1,9 +1,9 @@
 """Mixed traffic, reloads, killed clients and bad requests together, with every answer checked.
 
 After each of ten stages the traffic pauses, and the memory, descriptors and threads of the server
-and its Python workers are read. What the allocator keeps swings by 20 MiB with the last few calls,
-so the trend is of a second reading, after a reload has had it given back. One more stage comes
-first, to warm up. Linux only.
+and its Python workers are read. MiniLM's work memory and what the allocator keeps swing by 20 MiB
+with the last few calls, so the trend is of a second reading, after MiniLM has been reloaded. One
+more stage comes first, to warm up. Linux only.
 """
 
 import argparse
@@ -34,6 +34,8 @@ from .usage import MIB, peak_resident_bytes
 STAGES = 10
 CLIENTS = 4
 WARM_UP_SECONDS = 45
+# Tokio keeps an idle thread for blocking work this long.
+SPARE_THREAD_SECONDS = 10
 
 
 class Soak:
@@ -91,8 +93,9 @@ def run(args: argparse.Namespace, scratch: Path) -> bool:
         print("Stage  requests  resident, MiB  after a reload  descriptors  threads")
         for stage, seconds in enumerate([WARM_UP_SECONDS] + [60 * args.minutes / STAGES] * STAGES):
             outcomes += soak.stage(seconds)
+            time.sleep(SPARE_THREAD_SECONDS)
             as_left = settled_resources(server).resident_bytes / MIB
-            server.control("load", "adder")
+            server.control("load", "minilm")
             readings.append(settled_resources(server))
             resident, descriptors, threads = readings[-1]
             row = f"{stage:5}{outcomes.total():10}{as_left:15.1f}{resident / MIB:16.1f}"

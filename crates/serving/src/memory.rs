@@ -22,7 +22,6 @@ static SESSIONS: Mutex<Vec<Weak<Session>>> = Mutex::new(Vec::new());
 pub fn set_budget(bytes: Option<usize>, settings: &Settings) -> Result<()> {
     let usual = settings.engine.limits()?.1.max(Options::memory_share());
     let usual = usual - settings.cache_size.unwrap_or(0).min(usual / 2);
-    allocator::keep_little();
     budget::set(bytes.unwrap_or(usual), reclaim);
     Ok(())
 }

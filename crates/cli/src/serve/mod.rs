@@ -106,6 +106,7 @@ pub fn run(args: ServeArgs) -> Result<ExitCode> {
 }
 
 fn serve(args: ServeArgs) -> Result<()> {
+    despina::allocator::keep_little();
     args.log.start()?;
     let startup = Startup::watch_signals()?;
     args.inert.warn();
