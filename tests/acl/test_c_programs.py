@@ -48,7 +48,7 @@ def test_strict_mode_exposes_a_missing_wait_and_prints_failures(run):
         (b'{"dump": ', "100006 .* line 1"),
         (b"[]", "100006 .* no JSON object"),
         ("{}".encode("utf-16"), "100003 .* UTF-8"),
-        (b" " * (2 << 20), "100003 .* more than"),
+        (b" " * (2 << 20), "100003 .* over 1048576 bytes"),
         (None, "100003 .* cannot read"),
     ],
     ids=lambda value: str(value)[:20],
